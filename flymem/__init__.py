@@ -1,0 +1,24 @@
+"""Long-term memory for LLM agents in a few dozen bytes per memory."""
+
+from typing import TYPE_CHECKING
+
+from flymem.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from flymem.codes import FlyHash, SimHash
+    from flymem.embedders import load_embedder
+    from flymem.errors import FlymemError
+    from flymem.memory import Memory
+    from flymem.retrievers import Retriever, make_retriever
+
+__all__ = ["FlyHash", "FlymemError", "Memory", "Retriever", "SimHash", "load_embedder", "make_retriever"]
+
+__getattr__ = lazy_exports(
+    {
+        "flymem.codes": ["FlyHash", "SimHash"],
+        "flymem.embedders": ["load_embedder"],
+        "flymem.errors": ["FlymemError"],
+        "flymem.memory": ["Memory"],
+        "flymem.retrievers": ["Retriever", "make_retriever"],
+    }
+)

@@ -1,0 +1,3 @@
+from flymem.cli.app import main
+
+main()

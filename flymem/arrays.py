@@ -1,0 +1,42 @@
+"""Array types, and the checks that stand between callers and kernels that check no bounds."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from flymem.errors import InputError
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+
+def positive_int(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value <= 0:
+        raise InputError(f"{name} must be a positive whole number, not {value!r}")
+    return operator.index(value)
+
+
+def as_ids(values: ArrayLike, name: str = "ids") -> Ids:
+    ids = np.asarray(list(values) if isinstance(values, set | frozenset) else values)
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise InputError(f"{name} must be a 1-D array of int64, not {ids.dtype} of shape {ids.shape}")
+    return np.ascontiguousarray(ids, dtype=np.int64)
+
+
+def as_matrix(values: ArrayLike, dim: int | None = None) -> Floats:
+    """Contiguous float32 rows. Their values are not looked at."""
+    try:
+        matrix = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"vectors must be rows of equal length: {error}") from error
+    if matrix.dtype.kind not in "fiub":
+        raise InputError(f"vectors must hold real numbers, not {matrix.dtype}")
+    if matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise InputError(f"vectors must have the shape (count, dimension), not {matrix.shape}")
+    if dim is not None and matrix.shape[1] != dim:
+        raise InputError(f"vectors have dimension {matrix.shape[1]}, but {dim} is expected")
+    return np.ascontiguousarray(matrix, dtype=np.float32)

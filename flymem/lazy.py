@@ -1,0 +1,17 @@
+"""Exports that are imported on first use, so that `flymem --help` does not wait for numba."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def lazy_exports(names_by_module: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:
+    """A module-level `__getattr__`."""
+    homes = {name: module for module, names in names_by_module.items() for name in names}
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"flymem has no export named {name!r}")
+        return getattr(importlib.import_module(homes[name]), name)
+
+    return load
