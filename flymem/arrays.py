@@ -1,6 +1,7 @@
 """Array types, and the checks that stand between callers and kernels that check no bounds."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,32 @@ def as_matrix(values: ArrayLike, dim: int | None = None) -> Floats:
     if dim is not None and matrix.shape[1] != dim:
         raise InputError(f"vectors have dimension {matrix.shape[1]}, but {dim} is expected")
     return np.ascontiguousarray(matrix, dtype=np.float32)
+
+
+def as_texts(values: Iterable[str]) -> list[str]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"texts must be a list of strings, not one {type(values).__name__}")
+    texts = list(values)
+    for position, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"text {position} must be a string, not {type(text).__name__}")
+    return texts
+
+
+def unusable_vector(matrix: Floats, row: int) -> InputError:
+    if np.isfinite(matrix[row]).all():
+        return InputError(f"vector {row} is all zeros, so it has no direction")
+    return InputError(f"vector {row} holds NaN or infinity")
+
+
+def row_lengths(matrix: Floats) -> NDArray[np.float64]:
+    """Each row's length, refusing rows that have no direction."""
+    lengths: NDArray[np.float64] = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
+    usable = (lengths > 0) & (lengths < np.inf)
+    if not usable.all():
+        raise unusable_vector(matrix, int(usable.argmin()))
+    return lengths
+
+
+def unit_rows(matrix: Floats) -> Floats:
+    return np.divide(matrix, row_lengths(matrix)[:, None], out=np.empty_like(matrix), casting="same_kind")

@@ -1,0 +1,18 @@
+"""Text to unit vectors, and the optional cross-encoder."""
+
+from flymem.embedders.base import Embedder, EmbedFunction
+from flymem.embedders.cache import CachedEmbedder
+from flymem.embedders.loading import load_embedder
+from flymem.embedders.minilm import DEFAULT_MODEL, INT8_MODEL
+from flymem.embedders.reranker import Reranker, load_reranker
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "INT8_MODEL",
+    "CachedEmbedder",
+    "EmbedFunction",
+    "Embedder",
+    "Reranker",
+    "load_embedder",
+    "load_reranker",
+]

@@ -1,0 +1,33 @@
+"""From what a user passes as `embedder` to an `Embedder`."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from flymem.embedders.base import Embedder, EmbedFunction, FunctionEmbedder
+from flymem.embedders.minilm import DEFAULT_MODEL, INT8_MODEL, MiniLM
+from flymem.embedders.sentence_transformer import SentenceTransformerEmbedder
+from flymem.errors import InputError
+
+
+def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL) -> Embedder:
+    """A sentence-transformers name or folder, or any function from a list of texts to a 2-D array."""
+    if isinstance(model, Embedder):
+        return model
+    if isinstance(model, str | os.PathLike) and os.fspath(model).strip():
+        return _named(_canonical(os.fspath(model)))
+    if callable(model):
+        return FunctionEmbedder(model)
+    raise InputError(f"an embedder is a model name, a folder or a function, not {model!r}")
+
+
+def _canonical(name: str) -> str:
+    """One spelling for each model, since a store records the name and compares it when it is opened."""
+    if name not in (DEFAULT_MODEL, INT8_MODEL) and Path(name).is_dir():
+        return str(Path(name).resolve())
+    return name.removeprefix("sentence-transformers/")
+
+
+@lru_cache(maxsize=4)
+def _named(name: str) -> Embedder:
+    return MiniLM(name) if name in (DEFAULT_MODEL, INT8_MODEL) else SentenceTransformerEmbedder(name)

@@ -1,0 +1,108 @@
+"""all-MiniLM-L6-v2 on ONNX Runtime: sentence-transformers' vectors without torch.
+
+A batch holds only texts of one token count, so nothing is spent on padding. Each batch runs on one
+thread and batches run side by side, which leaves ONNX Runtime with no pool of its own to spin or to
+lose in a `fork`.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from flymem.arrays import Floats
+from flymem.embedders.base import Embedder
+from flymem.embedders.loaded import Loaded
+from flymem.errors import InputError
+from flymem.threads import available_cores, in_parallel
+
+DEFAULT_MODEL = "all-MiniLM-L6-v2"
+INT8_MODEL = "all-MiniLM-L6-v2-int8"
+
+_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+# Pinned, so that stored codes keep their meaning and a cached model loads with no network call.
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_DIM = 384
+_MAX_TOKENS = 256
+_TEXTS_AT_ONCE = 4096
+
+
+class MiniLM(Embedder):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        quantised = name == INT8_MODEL
+        graph = "onnx/model_quantized.onnx" if quantised else "onnx/model.onnx"
+        # The int8 graph scales activations by batch, which would make a vector depend on its batch mates.
+        self._batch_tokens = 1 if quantised else 384
+        self._model = Loaded(name, lambda: (_load_tokenizer(), _load_session(graph)))
+
+    def _embed(self, texts: list[str], query: bool) -> Floats:
+        vectors = np.empty((len(texts), _DIM), np.float32)
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            chunk = slice(start, start + _TEXTS_AT_ONCE)
+            self._fill(vectors[chunk], self._tokenize(texts[chunk]))
+        return vectors
+
+    def _tokenize(self, texts: list[str]) -> list[list[int]]:
+        tokenizer, _ = self._model.get()
+        try:
+            return [tokenizer.encode(text).ids for text in texts]
+        except (TypeError, UnicodeError) as error:
+            raise InputError("a text is not valid Unicode: it holds half of a surrogate pair") from error
+
+    def _fill(self, vectors: Floats, tokens: list[list[int]]) -> None:
+        _, session = self._model.get()
+        batches = _equal_length_batches(tokens, self._batch_tokens)
+        pending = iter(batches)
+
+        def drain(_: int) -> None:
+            try:
+                for rows in pending:
+                    vectors[rows] = _pooled(session, [tokens[row] for row in rows])
+            finally:
+                batches.clear()  # After an error or Ctrl-C, the other threads stop too.
+
+        in_parallel(drain, range(min(available_cores(), len(batches))))
+
+
+def _equal_length_batches(tokens: list[list[int]], batch_tokens: int) -> list[list[int]]:
+    rows_by_length = defaultdict(list)
+    for row, ids in enumerate(tokens):
+        rows_by_length[len(ids)].append(row)
+    batches = []
+    for length, rows in sorted(rows_by_length.items(), reverse=True):
+        size = max(1, batch_tokens // length)
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return batches
+
+
+def _pooled(session: Any, tokens: list[list[int]]) -> Floats:
+    """Token vectors summed, which is their mean once it is scaled to unit length."""
+    ids = np.array(tokens, np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    pooled: Floats = session.run(None, inputs)[0].sum(axis=1)
+    return pooled
+
+
+def _download(file: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download(_REPOSITORY, file, revision=_REVISION)
+
+
+def _load_tokenizer() -> Any:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(_download("tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MAX_TOKENS)  # The file says 128; sentence-transformers reads 256.
+    return tokenizer
+
+
+def _load_session(graph: str) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(_download(graph), options, providers=["CPUExecutionProvider"])
