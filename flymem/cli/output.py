@@ -1,0 +1,90 @@
+"""Printing for every command: results go to stdout, notes and progress to stderr, and text stays text."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_PIPE_WIDTH = 10_000
+
+
+def printable(value: object) -> str:
+    """With control characters spelled out, so that stored text cannot drive the terminal."""
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c
+        for c in str(value)
+    )
+
+
+def print_text(value: object = "") -> None:
+    print(printable(value))
+
+
+def note(value: object) -> None:
+    print(printable(value), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    """One line of ASCII. What JSON has no type for, such as a path, is written as its `str`."""
+    print(json.dumps(value, default=str))
+
+
+def print_table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    title: str | None = None,
+    wrap: Collection[str] = (),
+) -> None:
+    """A Markdown table. The columns named in `wrap` fold to fit a terminal; no cell is ever cut."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.MARKDOWN)
+    for name in header:
+        table.add_column(Text(printable(name)), overflow="fold", no_wrap=name not in wrap)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if wrap and sys.stdout.isatty() else _PIPE_WIDTH)
+    if title:
+        print_text(title)
+    console.print(table)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yields `report(stage, done, total)`: a bar a stage on a terminal, else a line every few seconds."""
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import MofNCompleteColumn, Progress, TaskID
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    tasks: dict[str, TaskID] = {}
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(escape(printable(stage)), total=total)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield report
+
+
+def _progress_lines(interval_seconds: float = 5.0) -> Callable[[str, int, int | None], None]:
+    from time import monotonic
+
+    last_printed: dict[str, float] = {}
+
+    def report(stage: str, done: int, total: int | None) -> None:
+        if stage not in last_printed or monotonic() - last_printed[stage] >= interval_seconds:
+            last_printed[stage] = monotonic()
+            note(f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    return report

@@ -1,0 +1,73 @@
+"""Checked access to a data file's fields, so that a fault is named with its place."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dateutil import parser
+
+from flymem.errors import DataError
+from flymem.evaluation.datasets.model import Conversation
+from flymem.files import read_json_array
+
+T = TypeVar("T")
+
+_JSON_NAMES = {str: "a string", list: "an array", dict: "an object"}
+
+
+def read_conversations(
+    path: Path, format_name: str, parse: Callable[[Any], Conversation]
+) -> Iterator[Conversation]:
+    seen: set[str] = set()
+    for number, item in enumerate(read_json_array(path), start=1):
+        try:
+            conversation = parse(item)
+        except DataError as error:
+            raise DataError(f"{path}, item {number}, is not in {format_name}'s format: {error}") from error
+        if conversation.id in seen:
+            raise DataError(f"{path}, item {number}, repeats the id {conversation.id!r}")
+        seen.add(conversation.id)
+        yield conversation
+    if not seen:
+        raise DataError(f"{path} holds no conversations")
+
+
+def required(record: Any, key: str, kind: type[T]) -> T:
+    """A number passes for a string, since answers and ids come as both."""
+    if not isinstance(record, dict):
+        raise DataError(f"an object with {key!r} is expected, not {record!r:.60}")
+    if key not in record:
+        raise DataError(f"{key!r} is missing")
+    value = record[key]
+    if kind is str and isinstance(value, int | float):
+        value = str(value)
+    if not isinstance(value, kind):
+        raise DataError(f"{key!r} must be {_JSON_NAMES[kind]}, not {value!r:.60}")
+    return value
+
+
+def optional_text(record: dict[str, Any], key: str) -> str:
+    return "" if record.get(key) is None else required(record, key, str)
+
+
+def question_text(record: Any) -> str:
+    if not (text := required(record, "question", str)).strip():
+        raise DataError("a 'question' is empty")
+    return text
+
+
+@lru_cache(maxsize=4096)
+def parse_date(written: str) -> datetime | None:
+    """Both data sets write times with no zone, which are taken as UTC."""
+    if not written.strip():
+        return None
+    try:
+        moment = parser.parse(written)
+        ambiguous = not written.lstrip()[:4].isdigit() and moment != parser.parse(written, dayfirst=True)
+    except (ValueError, OverflowError) as error:
+        raise DataError(f"{written!r:.60} is not a date") from error
+    if ambiguous:
+        raise DataError(f"{written!r} could have the day or the month first; write it as YYYY-MM-DD")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
