@@ -1,5 +1,6 @@
 """Checked access to a data file's fields, so that a fault is named with its place."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -64,8 +65,9 @@ def parse_date(written: str) -> datetime | None:
     if not written.strip():
         return None
     try:
-        moment = parser.parse(written)
-        ambiguous = not written.lstrip()[:4].isdigit() and moment != parser.parse(written, dayfirst=True)
+        plain = re.sub(r"\(\w+\)", "", written)  # LongMemEval writes "2023/05/20 (Sat) 00:27".
+        moment = parser.parse(plain)
+        ambiguous = not written.lstrip()[:4].isdigit() and moment != parser.parse(plain, dayfirst=True)
     except (ValueError, OverflowError) as error:
         raise DataError(f"{written!r:.60} is not a date") from error
     if ambiguous:
