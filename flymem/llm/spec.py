@@ -1,0 +1,81 @@
+"""Model specs: `hf:NAME` or `openai:NAME[@URL]`, then any `,option=value` pairs.
+
+No message here repeats a value from the spec, since a key may have been pasted into it by mistake.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from flymem.errors import InputError
+
+FORMS = "hf:NAME_OR_FOLDER, openai:MODEL or openai:MODEL@URL[,key_env=VARIABLE]"
+OPTIONS = {
+    "hf": ("max_tokens", "context", "dtype", "device"),
+    "openai": ("key_env", "max_tokens", "temperature", "timeout", "retries"),
+}
+
+
+@dataclass(frozen=True)
+class Spec:
+    kind: str
+    model: str
+    url: str | None
+    options: Mapping[str, str]
+
+    def integer(self, option: str, minimum: int = 1) -> int | None:
+        value = self.options.get(option)
+        if value is None:
+            return None
+        if not re.fullmatch(r"[0-9]{1,9}", value) or int(value) < minimum:
+            raise InputError(f"the model option {option} must be a whole number of at least {minimum}")
+        return int(value)
+
+    def number(self, option: str) -> float | None:
+        value = self.options.get(option)
+        if value is None:
+            return None
+        if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", value):
+            raise InputError(f"the model option {option} must be a number of at least 0")
+        return float(value)
+
+
+def parse_spec(text: str) -> Spec:
+    kind, _, rest = text.strip().partition(":")
+    target, *pairs = (part.strip() for part in rest.split(","))
+    # Model names can hold "@" and ":" themselves, as in "@cf/meta/llama" and "llama3.2:3b".
+    model, *url = re.split(r"@(?=https?://)", target, maxsplit=1, flags=re.IGNORECASE)
+    if kind not in OPTIONS or not model or "://" in model or (url and kind != "openai"):
+        raise InputError(f"a model is given as {FORMS}")
+    if kind == "openai" and re.search(r".@(localhost|[\w.-]+:\d+|[\w-]+\.[\w.-]+/)", model):
+        raise InputError("an endpoint's address must start with http:// or https://")
+    return Spec(kind, model, checked_url(url[0]) if url else None, _options(kind, pairs))
+
+
+def checked_url(url: str) -> str:
+    """Addresses are shown in reports, so one that could carry a secret is refused."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError("an endpoint's address must look like http://HOST:PORT/v1")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError(
+            "an endpoint's address cannot hold a user, password or query: "
+            "put the key in an environment variable and add ,key_env=VARIABLE"
+        )
+    return url.rstrip("/")
+
+
+def _options(kind: str, pairs: list[str]) -> dict[str, str]:
+    options = {}
+    for pair in pairs:
+        name, _, value = (part.strip() for part in pair.partition("="))
+        if name not in OPTIONS[kind] or not value:
+            known = ", ".join(f"{option}=" for option in OPTIONS[kind])
+            raise InputError(f"unknown or empty model option; {kind}: models take {known}")
+        options[name] = value
+    return options
