@@ -1,1 +1,32 @@
 """Data sets, benchmarks and context export."""
+
+from typing import TYPE_CHECKING
+
+from flymem.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from flymem.evaluation.bench import benchmark
+    from flymem.evaluation.datasets import load_dataset
+    from flymem.evaluation.export import export_contexts, export_grid
+    from flymem.evaluation.report import result_rows, write_report
+    from flymem.evaluation.results import Results
+
+__all__ = [
+    "Results",
+    "benchmark",
+    "export_contexts",
+    "export_grid",
+    "load_dataset",
+    "result_rows",
+    "write_report",
+]
+
+__getattr__ = lazy_exports(
+    {
+        "flymem.evaluation.bench": ["benchmark"],
+        "flymem.evaluation.datasets": ["load_dataset"],
+        "flymem.evaluation.export": ["export_contexts", "export_grid"],
+        "flymem.evaluation.report": ["result_rows", "write_report"],
+        "flymem.evaluation.results": ["Results"],
+    }
+)

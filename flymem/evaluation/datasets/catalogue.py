@@ -3,8 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-import platformdirs
-
+from flymem.embedders.cache import cache_folder
 from flymem.errors import DataError, InputError
 from flymem.evaluation.datasets import locomo, longmemeval
 from flymem.evaluation.datasets.model import Dataset
@@ -41,7 +40,7 @@ def _default_file(name: str) -> Path:
         )
     if name == "sample":
         return SAMPLE_PATH
-    return download(LOCOMO_URL, LOCOMO_SHA256, platformdirs.user_cache_path("flymem") / "datasets")
+    return download(LOCOMO_URL, LOCOMO_SHA256, cache_folder() / "datasets")
 
 
 def download(url: str, sha256: str, folder: Path) -> Path:

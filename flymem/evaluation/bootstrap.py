@@ -1,0 +1,64 @@
+"""95% intervals from resampling questions within their categories.
+
+Every method, metric and k sees the same resamples, which is what makes differences paired. Sums are
+kept by category, so the mean over any set of categories comes from the one set of draws.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from flymem.evaluation.metrics import Values
+
+RESAMPLES = 2000
+_RESAMPLES_AT_ONCE = 100
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def estimate(draws: Values) -> Estimate:
+    """From a statistic of `Bootstrap.means`: its observed value, then one value a resample."""
+    resampled = draws[1:][np.isfinite(draws[1:])]
+    if not np.isfinite(draws[0]) or not resampled.size:
+        return Estimate(np.nan, np.nan, np.nan)
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return Estimate(float(draws[0]), float(low), float(high))
+
+
+class Bootstrap:
+    def __init__(self, values: Values, categories: Sequence[str]) -> None:
+        """`values` has a row for each question, and NaN where the question does not count."""
+        labels = np.array(categories)
+        counted = ~np.isnan(values)
+        totals = np.stack([np.nan_to_num(values), counted], axis=1)
+        scored = counted.reshape(len(values), -1).any(axis=1)
+        rng = np.random.default_rng(0)
+        self._sums = {
+            name: _resampled_sums(totals[scored & (labels == name)], rng)
+            for name in dict.fromkeys(labels[scored].tolist())
+        }
+
+    def totals(self, categories: Iterable[str], cell: tuple[int, ...]) -> tuple[Values, Values]:
+        """The sum of one cell's values and the number of questions in it: observed, then resampled."""
+        both = np.zeros((1 + RESAMPLES, 2))
+        for name in categories:
+            both += self._sums[name][:, :, *cell]
+        return both[:, 0], both[:, 1]
+
+    def means(self, categories: Iterable[str], cell: tuple[int, ...]) -> Values:
+        sums, counts = self.totals(categories, cell)
+        return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _resampled_sums(rows: Values, rng: np.random.Generator) -> Values:
+    count = len(rows)
+    sums = [rows.sum(axis=0, keepdims=True)]
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        times_drawn = rng.multinomial(count, np.full(count, 1 / count), size=_RESAMPLES_AT_ONCE)
+        sums.append(np.tensordot(times_drawn.astype(np.float64), rows, axes=1))
+    return np.concatenate(sums)

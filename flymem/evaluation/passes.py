@@ -1,0 +1,42 @@
+"""One pass over a data set, as benchmarks and exports both make it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from flymem.arrays import positive_int
+from flymem.embedders import CachedEmbedder, EmbedFunction, load_embedder
+from flymem.errors import InputError
+from flymem.evaluation.corpus import Corpus
+from flymem.evaluation.datasets import Dataset
+
+Model = str | os.PathLike[str] | EmbedFunction
+Progress = Callable[[str, int, int | None], None]
+"""Is told the stage, how much of it is done, and of how much if that is known."""
+
+
+def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
+    values = sorted({positive_int(value, "k") for value in (k if isinstance(k, Iterable) else [k])})
+    if not values:
+        raise InputError("at least one k is needed")
+    return tuple(values)
+
+
+def corpora(dataset: Dataset, embedder: Model, center: bool, progress: Progress | None) -> Iterator[Corpus]:
+    """Each conversation that has questions. The file is checked to its end first, as embedding is slow."""
+    report = progress or (lambda stage, done, total: None)
+    total = sum(1 for _ in dataset)
+    embedded = 0
+
+    def count_embedded(more: int) -> None:
+        nonlocal embedded
+        embedded += more
+        if more:
+            report("texts embedded", embedded, None)
+
+    model = load_embedder(embedder)
+    cached = model if isinstance(model, CachedEmbedder) else CachedEmbedder(model, count_embedded)
+    for done, conversation in enumerate(dataset):
+        report("conversations", done, total)
+        if conversation.questions:
+            yield Corpus(conversation, cached, center)
+    report("conversations", total, total)

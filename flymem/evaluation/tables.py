@@ -1,0 +1,87 @@
+"""Results as tables of text, for a terminal or a document."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from flymem.evaluation.bootstrap import Estimate
+from flymem.evaluation.results import OVERALL, Results
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def default_baseline(results: Results) -> str:
+    return "dense" if "dense" in results.methods else results.methods[0]
+
+
+def tables(results: Results, metrics: Sequence[str] = (), baseline: str | None = None) -> Iterator[Table]:
+    """Each of `metrics` by category, the first of them against the baseline, and every metric overall."""
+    metrics = metrics or results.metrics[: 1 if results.dataset.by_session else 2]
+    for metric in metrics:
+        for k in results.ks:
+            yield category_table(results, metric, k)
+    if len(results.methods) > 1:
+        yield difference_table(results, metrics[0], baseline or default_baseline(results))
+    yield overall_table(results, metrics[0])
+
+
+def overall_table(results: Results, headline: str) -> Table:
+    cells = [(metric, k) for metric in results.metrics for k in results.ks]
+    rows = []
+    for method, size in results.sizes.items():
+        scores = [_figure(results.score(method, metric, k).mean) for metric, k in cells]
+        rows.append([method, *map(_bytes, size), *scores, _interval(results.score(method, headline))])
+    title = (
+        f"{results.dataset.name}, overall: {results.count():,} questions, {results.seeds} seeds"
+        f"{', centred' if results.center else ''}. The interval is that of {headline}@{results.ks[-1]}."
+    )
+    return Table(
+        title, ["method", "bytes", "fixed bytes", *(f"{m}@{k}" for m, k in cells), "95% interval"], rows
+    )
+
+
+def category_table(results: Results, metric: str, k: int) -> Table:
+    rows = [
+        [method, _bytes(size.bytes_per_memory)]
+        + [_figure(results.score(method, metric, k, group).mean) for group in results.groups]
+        for method, size in results.sizes.items()
+    ]
+    counts = ["(questions)", "", *(f"{results.count(metric, group):,}" for group in results.groups)]
+    return Table(f"{metric}@{k} by category", ["method", "bytes", *results.groups], [*rows, counts])
+
+
+def difference_table(results: Results, metric: str, baseline: str) -> Table:
+    groups = [OVERALL, *results.groups[OVERALL]]
+    rows = [
+        [method, *(_difference(results, method, baseline, metric, group) for group in groups)]
+        for method in results.methods
+        if method != baseline
+    ]
+    title = (
+        f"{metric}@{results.ks[-1]} minus {baseline}'s, ± half the paired 95% interval. "
+        "'<' or '>': clearly below or above the difference in the other categories."
+    )
+    return Table(title, ["method", *groups], rows)
+
+
+def _difference(results: Results, method: str, baseline: str, metric: str, group: str) -> str:
+    gap = results.difference(method, baseline, metric, category=group)
+    excess = results.excess(method, baseline, metric, category=group)
+    mark = " <" if excess.high < 0 else " >" if excess.low > 0 else ""
+    return "-" if math.isnan(gap.mean) else f"{gap.mean:+.3f} ±{(gap.high - gap.low) / 2:.3f}{mark}"
+
+
+def _figure(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.3f}"
+
+
+def _interval(score: Estimate) -> str:
+    return f"{_figure(score.low)} to {_figure(score.high)}"
+
+
+def _bytes(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:,.0f}"
