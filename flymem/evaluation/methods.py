@@ -57,8 +57,11 @@ def _index_builder(method: Method, reranker: Reranker | None) -> IndexBuilder:
         raise InputError(f"a method is a name, or a function from a seed to a new retriever, not {method!r}")
     if is_memory(method):
         code = None if method == "memory" else method.replace("memory", "compact", 1)
-        if code:
-            parse_code(code)
+        try:
+            if code:
+                parse_code(code)
+        except InputError as error:
+            raise InputError(f"the method {method!r} cannot be used: {error}") from error
         return partial(_memory_index, code=code, reranker=reranker)
     make_retriever(method)
     return _index_builder(lambda seed: make_retriever(method, seed=seed), None)

@@ -64,12 +64,13 @@ def parse_date(written: str) -> datetime | None:
     """Both data sets write times with no zone, which are taken as UTC."""
     if not written.strip():
         return None
+    plain = re.sub(r"\(\w+\)", "", written).strip()  # LongMemEval writes "2023/05/20 (Sat) 00:27".
     try:
-        plain = re.sub(r"\(\w+\)", "", written)  # LongMemEval writes "2023/05/20 (Sat) 00:27".
-        moment = parser.parse(plain)
-        ambiguous = not written.lstrip()[:4].isdigit() and moment != parser.parse(plain, dayfirst=True)
+        # Two readings that agree owe nothing to a default or to a guess at the order.
+        moment = parser.parse(plain, default=datetime(2000, 1, 1))
+        other = parser.parse(plain, default=datetime(2004, 3, 3), dayfirst=not plain[:4].isdigit())
     except (ValueError, OverflowError) as error:
         raise DataError(f"{written!r:.60} is not a date") from error
-    if ambiguous:
-        raise DataError(f"{written!r} could have the day or the month first; write it as YYYY-MM-DD")
+    if moment != other:
+        raise DataError(f"{written!r:.60} does not settle the year, month and day; write it as YYYY-MM-DD")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

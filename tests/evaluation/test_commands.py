@@ -1,0 +1,56 @@
+import csv
+import sys
+
+import pytest
+
+from flymem.cli.app import main
+from flymem.evaluation.methods import default_methods
+
+
+@pytest.fixture
+def flymem(monkeypatch, capsys, tmp_path):
+    def run(arguments):
+        monkeypatch.setattr(sys, "argv", ["flymem", *arguments.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+def test_bench_prints_and_writes_the_default_grid(flymem, tmp_path):
+    status, printed, progress = flymem("bench sample --seeds 2 --out report")
+    assert status == 0
+    assert "conversations" in progress
+    rows = list(csv.DictReader((tmp_path / "report/results.csv").read_text().splitlines()))
+    assert {row["method"] for row in rows} == set(default_methods())
+    assert all(row["method"] in printed and 0 <= float(row["value"]) <= 1 for row in rows)
+    assert all(word in printed for word in ("fixed bytes", "all-evidence@5", "temporal", "Scored 44 of 44"))
+    assert (tmp_path / "report/recall-vs-bytes.png").exists()
+
+
+def test_export_writes_a_file_or_a_folder(flymem, tmp_path):
+    assert flymem("export sample -m bm25 -k 3 --out one.jsonl")[0] == 0
+    assert flymem("export sample -m bm25 -k 3 -k 5 --out grid")[0] == 0
+    assert (tmp_path / "one.jsonl").read_text() == (tmp_path / "grid/bm25-k3.jsonl").read_text() != ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("bench locomo --data cut.json", "cut.json is truncated"),
+        ("bench sample -k 0", "k must be a positive"),
+        ("bench sample -m nope", "nope"),
+        ("bench sample -m bm25 --baseline dense", "baseline 'dense'"),
+        ("bench sample --metric mrr", "metric 'mrr'"),
+        ("export sample -m bm25 --seed -1 --out a.jsonl", "seed must be"),
+        ("export sample -m bm25 -m dense --out a.jsonl", "must be a folder"),
+    ],
+)
+def test_bad_input_gets_a_message(flymem, tmp_path, arguments, message):
+    (tmp_path / "cut.json").write_text('[{"sample_id": "c')
+    status, printed, complaint = flymem(arguments)
+    assert (status, printed) == (1, "")
+    assert message in complaint
+    assert not (tmp_path / "a.jsonl").exists()
