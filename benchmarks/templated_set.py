@@ -14,14 +14,14 @@ from flymem.extras import require
 PARAPHRASES = 4
 
 _FIRST_NAMES = (
-    "Amara Bruno Chloe Dmitri Elif Farid Greta Hiro Imani Jonas Keira Luis Mei Nikhil Olga Pablo Quinn Rosa "
-    "Samir Tessa Umar Vera Wen Ximena Yusuf Zoe Aiden Bianca Cyrus Delia Emeka Freya Gustav Hana Idris Jolene "
-    "Kofi Leila Marco Noor"
+    "Amara Bruno Chloe Dmitri Elif Farid Greta Hiro Imani Jonas Keira Luis Mei Nikhil Olga Pablo Quinn "
+    "Rosa Samir Tessa Umar Vera Wen Ximena Yusuf Zoe Aiden Bianca Cyrus Delia Emeka Freya Gustav Hana "
+    "Idris Jolene Kofi Leila Marco Noor"
 )
 _LAST_NAMES = (
     "Abbott Baptiste Castillo Dang Eriksen Fontaine Gupta Haddad Ivanov Jensen Kowalski Lindqvist Mensah "
-    "Nakamura Okafor Petrov Quiroga Rossi Silva Tanaka Usman Varga Whitaker Xu Yilmaz Zielinski Adeyemi Brandt "
-    "Chowdhury Duarte Esposito Fischer Gallagher Horvat Ito Jovanovic Kaplan Larsen Moreau Novak"
+    "Nakamura Okafor Petrov Quiroga Rossi Silva Tanaka Usman Varga Whitaker Xu Yilmaz Zielinski Adeyemi "
+    "Brandt Chowdhury Duarte Esposito Fischer Gallagher Horvat Ito Jovanovic Kaplan Larsen Moreau Novak"
 )
 
 

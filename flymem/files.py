@@ -122,7 +122,10 @@ def parse_json_array(file: Any, name: str) -> Iterator[Any]:
             yield item
             count += 1
     except (ijson.JSONError, UnicodeDecodeError) as error:
-        raise DataError(f"{name} is truncated, or is not JSON in UTF-8, at item {count + 1}") from error
+        reason = str(error).partition("\n")[0][:100]
+        raise DataError(
+            f"{name} is truncated, or is not JSON in UTF-8, at item {count + 1} ({reason})"
+        ) from error
 
 
 def _build_items(events: Iterator[tuple[str, Any]], name: str) -> Iterator[Any]:

@@ -82,6 +82,13 @@ def test_longmemeval_takes_repeated_sessions_empty_turns_and_assistant_evidence(
     assert everyone.questions[0].evidence == ("D1:2", "D2:1")
 
 
+def test_an_unknown_role_is_refused_not_skipped(dataset_of):
+    item = longmemeval_item("q", "?", [("s", ["a"])], ["s"])
+    item["haystack_sessions"][0][0]["role"] = "human"
+    with pytest.raises(DataError, match="the role 'human'"):
+        list(dataset_of("longmemeval", [item]))
+
+
 def test_what_cannot_be_loaded_says_why(tmp_path):
     with pytest.raises(InputError, match="choose from sample, locomo"):
         load_dataset("lococo")

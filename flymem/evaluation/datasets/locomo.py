@@ -60,7 +60,7 @@ def _parse_turns(conversation: dict[str, Any]) -> Iterator[Turn]:
 
 
 def _parse_question(entry: Any, qid: str, turn_ids: Collection[str]) -> Question:
-    number = required(entry, "category", str)
+    number = required(entry, "category", str).strip().removesuffix(".0")
     if number not in CATEGORIES:
         raise DataError(f"question {qid} has the category {number!r:.60}, not one of 1 to 5")
     listed = entry.get("evidence") or []

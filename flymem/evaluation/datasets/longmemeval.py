@@ -27,6 +27,7 @@ CATEGORIES = (
     "temporal-reasoning",
     "knowledge-update",
 )
+_ROLES = ("user", "assistant", "system", "tool")
 
 
 def read_longmemeval(path: Path, all_turns: bool = False) -> Iterator[Conversation]:
@@ -62,7 +63,9 @@ def _parse_turns(instance: dict[str, Any], all_turns: bool) -> Iterator[tuple[Tu
         if not isinstance(entries, list) or not isinstance(date, str):
             raise DataError(f"session {position} must be an array of turns, with a date as a string")
         for number, entry in enumerate(entries, start=1):
-            role, text = required(entry, "role", str).lower(), optional_text(entry, "content")
+            role, text = required(entry, "role", str).strip().lower(), optional_text(entry, "content")
+            if role not in _ROLES:
+                raise DataError(f"session {position} has the role {role!r:.60}, not {' or '.join(_ROLES)}")
             if text.strip() and (all_turns or role == "user"):
                 turn = Turn(f"D{position}:{number}", role, text, str(session), date, parse_date(date), text)
                 yield turn, str(entry.get("has_answer")).lower() in ("true", "1")
