@@ -1,0 +1,1 @@
+"""Thin adapters over `Memory`: tool calling, MCP, LangGraph, importers and context export."""

@@ -1,0 +1,85 @@
+"""Tells what each JSON record is by its keys, so that no one has to name the program that wrote it."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from flymem.errors import InputError
+from flymem.integrations.importers.chats import Json, read_chatgpt, read_claude
+from flymem.integrations.importers.json_stream import WRAPPERS, json_records
+from flymem.integrations.importers.reading import Dumped, Entry, Reading, digest
+from flymem.integrations.importers.rows import label, read_row
+
+_DUMP_KEYS = {"namespace", "id", "text", "created_at", "history"}
+_MEM0_KEYS = {"hash", "user_id", "agent_id", "run_id"}
+_MEM0_METADATA = ("user_id", "agent_id", "role", "categories")
+
+
+def read_json(reading: Reading) -> Iterator[Entry | Dumped]:
+    for record in json_records(reading):
+        try:
+            for item in _unwrapped(record):
+                yield from _read_record(item, reading)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(f"a field is missing or of the wrong type ({error})") from error
+
+
+def _unwrapped(record: Any) -> list[Any]:
+    if isinstance(record, dict) and "text" not in record:
+        return next((record[key] for key in WRAPPERS if isinstance(record.get(key), list)), [record])
+    return [record]
+
+
+def _read_record(record: Any, reading: Reading) -> Iterator[Entry | Dumped]:
+    if isinstance(record, str):
+        return read_row({"text": record}, reading)
+    if not isinstance(record, dict):
+        raise InputError(f"a record is a JSON object or a string, not {record!r:.40}")
+    if record.keys() >= _DUMP_KEYS:
+        return iter([Dumped(record)])
+    if "text" in record:
+        return read_row(record, reading)
+    if "mapping" in record:
+        return read_chatgpt(record, reading)
+    if "chat_messages" in record:
+        return read_claude(record, reading)
+    if "messages" in record:
+        return _read_messages(record, reading)
+    if "memory" in record and "id" in record and record.keys() & _MEM0_KEYS:
+        return _read_mem0(record, reading)
+    return read_row(record, reading)
+
+
+def _read_messages(conversation: Json, reading: Reading) -> Iterator[Entry]:
+    messages = conversation["messages"]
+    if not isinstance(messages, list):
+        raise InputError(f"messages must be a list, not {type(messages).__name__}")
+    named = next(
+        filter(None, map(conversation.get, ("session", "session_id", "conversation_id", "id"))), None
+    )
+    session = label(named, "session") or f"chat:{digest(messages)}"
+    at = reading.time(conversation.get("created_at") or conversation.get("timestamp"))
+    for position, message in enumerate(messages):
+        for entry in read_row(message, reading):
+            entry.id = f"chat:{digest(session, entry.id or position)}"
+            entry.session, entry.at = entry.session or session, entry.at or at
+            entry.metadata.pop("tool_calls", None)
+            yield entry
+
+
+def _read_mem0(record: Json, reading: Reading) -> Iterator[Entry]:
+    row = {
+        "id": f"mem0:{record['id']}",
+        "text": record["memory"],
+        "speaker": record.get("actor_id") or record.get("attributed_to") or record.get("role"),
+        "session": record.get("run_id"),
+        "at": record.get("created_at"),
+        "expires": record.get("expiration_date"),
+    }
+    kept = {key: record[key] for key in _MEM0_METADATA if record.get(key)}
+    for entry in read_row(
+        row | {"metadata": {"source": "mem0"} | kept | (record.get("metadata") or {})}, reading
+    ):
+        if entry.expires and len(str(row["expires"])) == len("YYYY-MM-DD"):
+            entry.expires += timedelta(days=1)  # The memory lasts through the day named.
+        yield entry

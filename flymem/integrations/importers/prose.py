@@ -1,0 +1,98 @@
+"""Plain text and Markdown, cut where their writer paused."""
+
+import re
+from collections.abc import Iterator
+from itertools import dropwhile, groupby
+
+from flymem.errors import InputError
+from flymem.integrations.importers.reading import Entry, Reading
+
+_HEADING = re.compile(r"(#{1,6})\s+(\S.*)")
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
+_ITEM = re.compile(r"([-*+]|\d{1,3}[.)])\s+(?=\S)")
+_RULE = re.compile(r"-{3,}|\*{3,}|_{3,}|={3,}")
+_FRONT_MATTER_KEY = re.compile(r"[\w-]+:(\s|$)")
+
+Line = tuple[int, str]
+
+
+def read_text(reading: Reading) -> Iterator[Entry]:
+    """By paragraph if blank lines divide the text, and otherwise by line."""
+    runs = (filled for filled, _ in groupby(_lines(reading), key=lambda line: bool(line[1])) if filled)
+    divided = next(runs, False) and next(runs, False)
+    return read_paragraphs(reading) if divided else read_lines(reading)
+
+
+def read_lines(reading: Reading) -> Iterator[Entry]:
+    return (_entry([line], reading) for line in _lines(reading) if line[1])
+
+
+def read_paragraphs(reading: Reading) -> Iterator[Entry]:
+    runs = groupby(_lines(reading), key=lambda line: bool(line[1]))
+    return (_entry(list(lines), reading) for filled, lines in runs if filled)
+
+
+def read_markdown(reading: Reading) -> Iterator[Entry]:
+    """Each paragraph, list item and code block starts with its headings: "peanuts" needs "Allergies"."""
+    headings: dict[int, str] = {}
+    for block in _blocks(_after_front_matter(reading)):
+        if heading := _HEADING.fullmatch(block[0][1]):
+            level = len(heading[1])
+            headings = {n: title for n, title in headings.items() if n < level}
+            headings[level] = heading[2].removesuffix(f" {heading[1]}")
+            continue
+        entry = _entry(block, reading)
+        if marker := _ITEM.match(entry.text):
+            entry.text = entry.text[marker.end() :]
+        if headings:
+            entry.text = f"{' > '.join(headings.values())}: {entry.text}"
+        yield entry
+
+
+def _blocks(lines: Iterator[Line]) -> Iterator[list[Line]]:
+    block: list[Line] = []
+    for line in lines:
+        text = line[1]
+        fence, stands_alone = _FENCE.match(text), _HEADING.fullmatch(text)
+        ends = not text or _RULE.fullmatch(text)
+        if block and (ends or fence or stands_alone or _ITEM.match(text)):
+            yield block
+            block = []
+        if fence:
+            yield [line, *_through_fence(lines, fence[1])]
+        elif stands_alone:
+            yield [line]
+        elif not ends:
+            block.append(line)
+    if block:
+        yield block
+
+
+def _through_fence(lines: Iterator[Line], fence: str) -> Iterator[Line]:
+    for line in lines:
+        yield line
+        if line[1].lstrip().startswith(fence):
+            return
+
+
+def _after_front_matter(reading: Reading) -> Iterator[Line]:
+    lines = _lines(reading)
+    if next(lines, (0, ""))[1] == "---" and _FRONT_MATTER_KEY.match(next(lines, (0, ""))[1]):
+        closing = dropwhile(lambda line: line[1] != "---", lines)
+        if next(closing, None):
+            reading.skip("blocks of front matter")
+            return closing
+    return _lines(reading)
+
+
+def _lines(reading: Reading) -> Iterator[Line]:
+    for number, line in enumerate(reading.source.lines(), 1):
+        if "\0" in line:
+            reading.line = number
+            raise InputError("a NUL byte, so this is not a text file")
+        yield number, line.rstrip()
+
+
+def _entry(lines: list[Line], reading: Reading) -> Entry:
+    reading.line = lines[0][0]
+    return Entry("\n".join(text for _, text in lines).strip())

@@ -1,0 +1,97 @@
+"""Flat records, from JSON objects or CSV rows, whose fields go by many names."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from flymem.errors import InputError
+from flymem.integrations.importers.chats import MACHINE_ROLES, text_of
+from flymem.integrations.importers.reading import Entry, Reading
+
+# Where a record has several names for one field, the earliest here wins and the others are metadata.
+FIELD_NAMES = {
+    "text": ("text", "content", "message", "memory", "body", "note", "notes"),
+    "id": ("id", "dia_id", "message_id", "uuid"),
+    "speaker": ("speaker", "author", "sender", "from", "user", "name", "role"),
+    "session": ("session", "session_id", "conversation", "conversation_id", "thread", "thread_id", "chat_id"),
+    "at": (
+        "at",
+        "timestamp",
+        "datetime",
+        "date_time",
+        "date",
+        "time",
+        "created_at",
+        "create_time",
+        "created",
+    ),
+    "expires": ("expires", "expires_at"),
+    "metadata": ("metadata",),
+}
+_TIME_OF_DAY = re.compile(r"\s*\d{1,2}:\d\d")
+
+
+def plain_name(name: str) -> str:
+    """`Created At`, `createdAt` and `created_at` are one name."""
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+@lru_cache(maxsize=256)
+def match_fields(keys: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Which of a record's keys holds each field. `chosen` has the user's own (field, key) pairs."""
+    free = {plain_name(key): key for key in reversed(keys)}
+    matched = {field: free.pop(plain_name(key)) for field, key in chosen if plain_name(key) in free}
+    for field in FIELD_NAMES.keys() - dict(chosen).keys():
+        if name := next((name for name in map(plain_name, FIELD_NAMES[field]) if name in free), None):
+            matched[field] = free[name]
+    return matched
+
+
+def read_row(row: Mapping[str, Any], reading: Reading) -> Iterator[Entry]:
+    role = row.get("role")
+    if isinstance(role, str) and role in MACHINE_ROLES:
+        return reading.skip(f"{MACHINE_ROLES[role]} messages")
+    keys = match_fields(tuple(row), tuple(reading.columns.items()))
+    if "text" not in keys and not role:
+        raise InputError(f"no text among the fields {list(row)[:20]}; name it with --column text=NAME")
+    rest = dict(row)
+    fields = {field: rest.pop(key) for field, key in keys.items()}
+    if text := text_of(fields.get("text"), reading):
+        yield Entry(
+            text,
+            id=label(fields.get("id"), "id"),
+            speaker=label(fields.get("speaker"), "speaker") or label(role, "role"),
+            session=label(fields.get("session"), "session"),
+            at=reading.time(_with_time_of_day(fields.get("at"), rest)),
+            expires=reading.time(fields.get("expires")),
+            metadata={key: value for key, value in rest.items() if value is not None}
+            | _metadata(fields.get("metadata")),
+        )
+
+
+def label(value: object, field: str) -> str | None:
+    if isinstance(value, dict) and (name := value.get("name") or value.get("role")):
+        value = name
+    if isinstance(value, dict | list):
+        raise InputError(f"{field} must be text or a number, not {type(value).__name__}")
+    return None if value is None else str(value).strip() or None
+
+
+def _with_time_of_day(date: object, rest: dict[str, Any]) -> object:
+    """Spreadsheets often keep a date and a time in two columns."""
+    time = rest.get("time")
+    if isinstance(date, str) and ":" not in date and isinstance(time, str) and _TIME_OF_DAY.match(time):
+        return f"{date} {rest.pop('time').strip()}"
+    return date
+
+
+def _metadata(value: object) -> dict[str, Any]:
+    try:
+        value = json.loads(value) if isinstance(value, str) and value else value or {}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"metadata is not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise InputError(f"metadata must be a JSON object, not {type(value).__name__}")
+    return value
