@@ -1,0 +1,75 @@
+"""LangGraph's filters. Unlike in `where`, a missing key is None, and a nested dictionary matches in part."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from flymem.errors import InputError, LimitError
+from flymem.integrations.langgraph.items import RECORD_FIELDS
+from flymem.memory import limits
+
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_OPERATORS = ("$eq", "$ne", *_ORDERINGS)
+
+Test = Callable[[Any], bool]
+
+
+def compile_filter(wanted: Any, depth: int = 0) -> Test:
+    """Built before any item is read, so that a mistyped operator is an error in an empty store too."""
+    if depth > limits.MAX_DEPTH:
+        raise LimitError(f"the filter is nested deeper than {limits.MAX_DEPTH} levels")
+    if depth and _has_operators(wanted):
+        tests = [_comparison(name, operand) for name, operand in wanted.items()]
+        return lambda value: all(test(value) for test in tests)
+    if isinstance(wanted, Mapping):
+        by_key = {key: compile_filter(inner, depth + 1) for key, inner in wanted.items()}
+        return lambda value: isinstance(value, dict) and all(t(value.get(key)) for key, t in by_key.items())
+    if isinstance(wanted, list | tuple):
+        tests = [compile_filter(inner, depth + 1) for inner in wanted]
+        return lambda value: (
+            isinstance(value, list)
+            and len(value) == len(tests)
+            and all(test(item) for test, item in zip(tests, value, strict=True))
+        )
+    return _comparison("$eq", wanted)
+
+
+def narrowing_where(wanted: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A `where` that every match passes, so that the store's indexes do most of the filtering."""
+    pushed = {key: inner for key, inner in wanted.items() if key not in RECORD_FIELDS}
+    clauses = list(_clauses(pushed, ""))
+    return {"$and": clauses} if clauses else None
+
+
+def _clauses(wanted: Mapping[str, Any], prefix: str) -> Iterator[dict[str, Any]]:
+    for key, inner in wanted.items():
+        if not key or "." in key or key.startswith("$"):
+            continue
+        if isinstance(inner, Mapping) and not _has_operators(inner):
+            yield from _clauses(inner, f"{prefix}{key}.")
+            continue
+        for name, operand in (inner if isinstance(inner, Mapping) else {"$eq": inner}).items():
+            if name == "$eq" and operand in (0, 1):
+                yield {prefix + key: {"$in": [int(operand), bool(operand)]}}
+            elif name != "$ne" and _kind(operand):
+                yield {prefix + key: {name: operand}}
+
+
+def _has_operators(wanted: Any) -> bool:
+    return isinstance(wanted, Mapping) and any(key.startswith("$") for key in wanted)
+
+
+def _comparison(name: str, operand: Any) -> Test:
+    if name not in _OPERATORS:
+        raise InputError(f"unknown filter operator {name!r}; the operators are {', '.join(_OPERATORS)}")
+    if name not in _ORDERINGS:
+        return lambda value: bool(value == operand) == (name == "$eq")
+    if not _kind(operand):
+        raise InputError(f"{name} needs a number or a string, not {operand!r}")
+    return lambda value: _kind(value) == _kind(operand) and _ORDERINGS[name](value, operand)
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "string"
+    return "number" if isinstance(value, int | float) and not isinstance(value, bool) else None
