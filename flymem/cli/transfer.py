@@ -1,0 +1,140 @@
+"""Commands that move memories in and out: import, dump and contexts."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option, Typer
+
+from flymem.cli import store_options as shared
+from flymem.cli.output import print_json, print_text
+from flymem.cli.store_options import DEFAULT_NAMESPACE, counted, counting, open_store
+from flymem.errors import InputError, NotFoundError
+
+commands = Typer()
+
+Out = Annotated[
+    str, Option("--out", "-o", metavar="FILE", help="The file to write, or - for standard output.")
+]
+
+
+@commands.command("import")
+def import_(
+    store: shared.Store,
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Files, folders, zips, or - for stdin.")],
+    format: Annotated[
+        str | None, Option(metavar="NAME", help="json, csv, markdown, text, lines or paragraphs.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="FIELD=NAME", help="Where a field is, such as text=Comment.")
+    ] = None,
+    dates: Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read 01/02/2024.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="For files not in Unicode: cp1252.")] = None,
+    embedder: shared.Embedder = None,
+    code: shared.Code = None,
+    namespace: Annotated[
+        str | None, Option("--namespace", "-n", metavar="NAME", help="By default `default`, or a dump's own.")
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Add a chat export, table, notes or dump.
+
+    Reads ChatGPT, Claude and mem0 exports, OpenAI messages, JSONL, CSV, text and Markdown.
+    """
+    from flymem.integrations.importers import Import
+
+    target = DEFAULT_NAMESPACE if namespace is None else namespace
+    with (
+        Import(files, format=format, encoding=encoding, dates=dates, columns=_pairs(column or [])) as checked,
+        open_store(store, target, create=True, embedder=embedder, code=code) as memory,
+        counting("Importing", checked.total) as advance,
+    ):
+        report = checked.into(memory, move_dump=namespace is not None, progress=advance)
+    if as_json:
+        return print_json(asdict(report))
+    print_text(f"Added {counted(report.added)}; {report.already_present:,} already present.")
+    if report.renamed:
+        print_text(f"Ids that were taken, and so got a suffix: {report.renamed:,}")
+    for reason, count in report.skipped.items():
+        print_text(f"Skipped {reason}: {count:,}")
+    return None
+
+
+@commands.command()
+def dump(
+    store: shared.Store,
+    out: Out = "-",
+    namespace: Annotated[
+        list[str] | None, Option("--namespace", "-n", metavar="NAME", help="Only this one. Repeatable.")
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Write the whole store as JSONL that `import` reads back."""
+    _refuse_to_overwrite(out, store)
+    with open_store(store) as memory:
+        if unknown := set(namespace or []) - set(memory.namespaces()):
+            raise NotFoundError(
+                f"namespace {min(unknown)!r} has no memories; `flymem stats` lists the others"
+            )
+        _write_lines(memory.dump(namespace or None), out, as_json)
+
+
+@commands.command()
+def contexts(
+    store: shared.Store,
+    questions: Annotated[
+        str, Argument(metavar="QUESTIONS", help='JSONL of {"qid": ..., "question": ...}, or - for stdin.')
+    ],
+    out: Out = "-",
+    k: shared.Count = 10,
+    reranker: shared.Reranker = None,
+    namespace: shared.Namespace = DEFAULT_NAMESPACE,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Write the top memories for each of your own questions."""
+    from flymem.files import parse_jsonl, read_jsonl
+    from flymem.integrations.contexts import context_line, parse_questions
+
+    _refuse_to_overwrite(out, store, questions)
+    name = "standard input" if questions == "-" else questions
+    asked = parse_questions(
+        parse_jsonl(sys.stdin.buffer, name) if questions == "-" else read_jsonl(name), name
+    )
+
+    def lines() -> Iterator[dict[str, Any]]:
+        with counting("Recalling", len(asked)) as advance:
+            for question in asked:
+                yield context_line(memory, question, k)
+                advance(1)
+
+    with open_store(store, namespace, reranker=reranker) as memory:
+        if len(memory) == 0:
+            raise NotFoundError(f"namespace {namespace!r} has no memories; `flymem stats` lists the others")
+        _write_lines(lines(), out, as_json)
+
+
+def _pairs(options: list[str]) -> dict[str, str]:
+    if not all("=" in option for option in options):
+        raise BadParameter("--column takes FIELD=NAME, such as text=Comment")
+    return dict(option.split("=", 1) for option in options)
+
+
+def _refuse_to_overwrite(out: str, *inputs: str) -> None:
+    if out != "-" and any(Path(out).resolve() == Path(path).resolve() for path in inputs):
+        raise InputError(f"--out {out} would overwrite what is being read")
+
+
+def _write_lines(values: Iterable[Any], out: str, as_json: bool) -> None:
+    from flymem.files import json_line, write_jsonl
+
+    if out == "-":
+        sys.stdout.buffer.writelines(map(json_line, values))
+        sys.stdout.buffer.flush()
+        return
+    count = write_jsonl(out, values)
+    if as_json:
+        print_json({"lines": count, "out": out})
+    else:
+        print_text(f"Lines written to {out}: {count:,}")
