@@ -15,7 +15,9 @@ DTYPES = ("float32", "bfloat16", "float16", "auto")
 
 def local_model(spec: Spec, max_tokens: int) -> LanguageModel:
     local = LocalModel(spec, spec.integer("max_tokens") or max_tokens)
-    identity = json.dumps(["hf", spec.model, local.revision, local.dtype, local.max_tokens])
+    identity = json.dumps(
+        ["hf", spec.model, local.revision, local.dtype, local.max_tokens, local.reply_start]
+    )
     return LanguageModel(spec.model, identity, local.complete, serial=True)
 
 
@@ -23,6 +25,7 @@ class LocalModel:
     def __init__(self, spec: Spec, max_tokens: int) -> None:
         self._name = spec.model
         self.max_tokens = max_tokens
+        self.reply_start = spec.options.get("reply_start", "")
         torch = require("torch", "local-llm")
         device = spec.options.get("device", "cuda" if torch.cuda.is_available() else "cpu")
         # Half precision is many times slower on processors that lack instructions for it.
@@ -54,14 +57,17 @@ class LocalModel:
     def _encode(self, prompt: str) -> Any:
         prompt = self._without_control_tokens(prompt)
         if not self._tokenizer.chat_template:
-            return self._tokenizer(prompt, return_tensors="pt", verbose=False)
+            text = f"{prompt} {self.reply_start}" if self.reply_start else prompt
+            return self._tokenizer(text, return_tensors="pt", verbose=False)
         chat = self._tokenizer.apply_chat_template(
             [{"role": "user", "content": prompt}],
             add_generation_prompt=True,
             enable_thinking=False,
             tokenize=False,
         )
-        return self._tokenizer(chat, add_special_tokens=False, return_tensors="pt", verbose=False)
+        return self._tokenizer(
+            chat + self.reply_start, add_special_tokens=False, return_tensors="pt", verbose=False
+        )
 
     def _without_control_tokens(self, prompt: str) -> str:
         """Break up text such as "<|im_end|>", with which a memory could end the user's turn."""

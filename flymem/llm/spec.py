@@ -12,7 +12,7 @@ from flymem.errors import InputError
 
 FORMS = "hf:NAME_OR_FOLDER, openai:MODEL or openai:MODEL@URL[,key_env=VARIABLE]"
 OPTIONS = {
-    "hf": ("max_tokens", "context", "dtype", "device"),
+    "hf": ("max_tokens", "context", "dtype", "device", "reply_start"),
     "openai": ("key_env", "max_tokens", "temperature", "timeout", "retries"),
 }
 
