@@ -1,31 +1,52 @@
-"""One namespace's search structures, in RAM."""
+"""One namespace's search structures, in RAM. Results depend on its live memories and on nothing else."""
 
+import re
 from datetime import datetime
 
 import numpy as np
 
 from flymem.arrays import Floats, Ids
 from flymem.codes import Codec
-from flymem.memory.search.ranking import Ranking
+from flymem.memory.search.candidates import KEY_MASK, Pool, focused_rows, gather, piece_ids
+from flymem.memory.search.dates import periods_in
+from flymem.memory.search.matches import match_keywords, match_meaning, match_sessions
+from flymem.memory.search.ranking import Measured, Ranking, rank
+from flymem.memory.search.signals import measure
+from flymem.memory.search.speakers import Naming
+from flymem.memory.search.timeline import NO_DAY, Timeline
+from flymem.memory.search.traits import traits_of
+from flymem.memory.search.weights import shipped_weights
 from flymem.retrievers import BM25Retriever, CodeRetriever
+from flymem.retrievers.tokens import tokenize
 
 UNDATED = int(np.iinfo(np.int64).min)
-PIECE_BITS = 20
+DEPTH = 20
+"""How many memories each retriever puts forward, unless more hits are asked for."""
+
+_EPOCH_DAY = datetime(1970, 1, 1).toordinal()
+_NO_IDS = np.empty(0, np.int64)
+_NO_PERIODS = np.empty((0, 2), np.int64)
+_ASKS_WHEN = re.compile(
+    r"\W{0,9}(?:when|since when|how long|(?:\w\w )?(?:what|which) (?:year|month|day|date))\b", re.I
+)
 
 
 class SearchIndex:
+    """Searches may run side by side, but not beside a write."""
+
     def __init__(self, codec: Codec, embedder_name: str | None) -> None:
-        self._width = codec.code_bytes
+        self._code_bytes = codec.code_bytes
+        self._embedder_name = embedder_name
         self._codes = CodeRetriever(codec, threads=1)
         self._words = BM25Retriever()
-        self._pieces: dict[int, int] = {}
+        self._timeline = Timeline()
 
     def __len__(self) -> int:
-        return len(self._pieces)
+        return len(self._timeline)
 
     @property
     def nbytes(self) -> int:
-        return self._codes.nbytes + self._words.nbytes
+        return self._codes.nbytes + self._words.nbytes + self._timeline.nbytes
 
     def add(
         self,
@@ -37,32 +58,109 @@ class SearchIndex:
         instants: Ids,
         offsets: Ids,
     ) -> None:
-        self.remove(keys)
-        self._pieces.update(zip(keys.tolist(), (len(code) // self._width for code in codes), strict=True))
-        packed = np.frombuffer(b"".join(codes), np.uint8).reshape(-1, self._width)
-        self._codes.add_codes(self._piece_ids(keys), packed)
+        """A key, below 2**40, gives a memory's place in the order. Adding it again replaces the memory."""
+        if not len(keys):
+            return
+        keys, reversed_order = np.unique(np.asarray(keys, np.int64)[::-1], return_index=True)
+        order = (len(texts) - 1 - reversed_order).tolist()
+        texts, codes = [texts[at] for at in order], [codes[at] for at in order]
+        pieces = np.array([len(code) for code in codes], np.int64) // self._code_bytes
+        self._codes.remove(self._piece_ids(self._timeline.rows_of(keys)))
+        days = _local_days(np.asarray(instants, np.int64), np.asarray(offsets, np.int64))[order]
+        labels = [speakers[at] for at in order], [sessions[at] for at in order]
+        self._timeline.put(keys, days, *labels, pieces, traits_of(texts))
+        width = self._code_bytes
+        packed = b"".join([code[:width] for code in codes] + [code[width:] for code in codes])
+        ids = self._piece_ids(self._timeline.rows_of(keys))
+        self._codes.add_codes(ids, np.frombuffer(packed, np.uint8).reshape(-1, width))
         self._words.add(keys, texts=texts)
 
     def remove(self, keys: Ids) -> None:
-        self._codes.remove(self._piece_ids(keys))
+        keys = np.unique(np.asarray(keys, np.int64))
+        self._codes.remove(self._piece_ids(self._timeline.rows_of(keys)))
         self._words.remove(keys)
-        for key in keys.tolist():
-            self._pieces.pop(key, None)
+        self._timeline.remove(keys)
 
     def text_to_embed(self, query: str) -> str:
-        return query
+        return self._timeline.speakers.named_in(query).first_person
 
     def search(self, query: str, vector: Floats, k: int, allowed: Ids | None, now: datetime) -> Ranking:
-        pieces = None if allowed is None else self._piece_ids(allowed)
-        near = self._codes.search(vectors=vector[None], k=k + 32, allowed=pieces).ids[0] >> PIECE_BITS
-        matching = self._words.search(texts=[query], k=k + 32, allowed=allowed).ids[0]
-        keys = np.union1d(near[near >= 0], matching[matching >= 0])
-        cosines = np.array([self._codes.score(vector, self._piece_ids(key)).max() for key in keys[:, None]])
-        words = self._words.score(query, keys)
-        scores = cosines + 0.5 * words / words.max(initial=1e-6)
-        best = np.argsort(-scores, kind="stable")[:k]
-        return Ranking(keys[best], scores[best], cosines[best])
+        """`allowed` is ascending. Other memories still count as context, but are never returned."""
+        weights = shipped_weights()
+        measured = self.measure(query, vector, k, allowed, now)
+        return rank(measured, weights, k, self._embedder_name in weights.calibrated_for)
 
-    def _piece_ids(self, keys: Ids) -> Ids:
-        ids = [(key << PIECE_BITS) + n for key in keys.tolist() for n in range(self._pieces.get(key, 0))]
-        return np.array(ids, np.int64)
+    def measure(self, query: str, vector: Floats, k: int, allowed: Ids | None, now: datetime) -> Measured:
+        naming = self._timeline.speakers.named_in(query)
+        periods = _periods(query, now)
+        pool, pieces = self._candidates(naming, periods, vector, max(k, DEPTH), allowed)
+        match_meaning(pool, self._codes.score(vector, pieces))
+        shares = self._match_keywords(pool, naming, pieces[: len(pool) - 1])
+        match_sessions(pool, np.array(naming.speakers, np.int64) if naming.speakers else _NO_IDS)
+        return Measured(query, pool, *measure(pool, shares, periods, bool(_ASKS_WHEN.match(query))))
+
+    def _candidates(
+        self, naming: Naming, periods: Ids, vector: Floats, depth: int, allowed: Ids | None
+    ) -> tuple[Pool, Ids]:
+        timeline = self._timeline
+        # A name that is all over the store would fill the keyword hits with greetings.
+        rare = 0 < 4 * sum(timeline.speakers.uses[number] for number in naming.speakers) < len(timeline)
+        words = f"{naming.topic} {naming.names}" if rare else naming.topic
+        near = self._nearest(vector, depth, allowed)
+        matching = self._words.search(texts=[words], k=depth, allowed=allowed).ids[0]
+        focused = self._focused(vector, periods, naming.speakers if rare else [], allowed)
+        seeds = np.concatenate([near[:DEPTH], matching[:DEPTH], focused, near[DEPTH:], matching[DEPTH:]])
+        core = len(seeds) - len(near[DEPTH:]) - len(matching[DEPTH:])
+        filtered = allowed is not None
+        found: tuple[Pool, Ids] = gather(
+            timeline.keys, timeline.columns, seeds, core, allowed if filtered else _NO_IDS, filtered
+        )
+        return found
+
+    def _nearest(self, vector: Floats, depth: int, among: Ids | None) -> Ids:
+        """The keys of the nearest memories, however many of the nearest pieces one of them has."""
+        if len(self._codes) == len(self._timeline):
+            nearest: Ids = self._codes.search(vectors=vector[None], k=depth, allowed=among).ids[0]
+            return nearest
+        pieces = None if among is None else self._piece_ids(self._timeline.rows_of(among))
+        wanted = 2 * depth
+        while True:
+            ids = self._codes.search(vectors=vector[None], k=wanted, allowed=pieces).ids[0].tolist()
+            keys = list(dict.fromkeys([number & KEY_MASK for number in ids if number >= 0]))
+            if len(keys) >= depth or ids[-1] < 0:
+                return np.array(keys[:depth], np.int64)
+            wanted *= 4
+
+    def _focused(self, vector: Floats, periods: Ids, speakers: list[int], allowed: Ids | None) -> Ids:
+        """The nearest memories of a named period or speaker, which a search of the whole may not reach."""
+        if not (len(periods) or speakers):
+            return _NO_IDS
+        timeline = self._timeline
+        keys = timeline.keys[
+            focused_rows(timeline.columns, len(timeline.keys), periods, np.array(speakers, np.int64))
+        ]
+        if 2 * len(keys) > len(timeline):
+            return _NO_IDS
+        if allowed is not None:
+            keys = keys[np.isin(keys, allowed, assume_unique=True)]
+        return keys if len(keys) <= DEPTH else self._nearest(vector, DEPTH, keys)
+
+    def _match_keywords(self, pool: Pool, naming: Naming, keys: Ids) -> Floats:
+        idf, counts, lengths = self._words.term_scores(f"{naming.topic} {naming.names}", keys)
+        topic = min(len(set(tokenize(naming.topic))), len(idf)) if naming.names else len(idf)
+        shares: Floats = match_keywords(pool, idf, counts, lengths, self._words.mean_length, topic)
+        return shares
+
+    def _piece_ids(self, rows: Ids) -> Ids:
+        ids: Ids = piece_ids(self._timeline.keys, self._timeline.columns, rows)
+        return ids
+
+
+def _periods(query: str, now: datetime) -> Ids:
+    periods = [(first.toordinal(), last.toordinal()) for first, last in periods_in(query, now.date())]
+    return np.array(periods, np.int64) if periods else _NO_PERIODS
+
+
+def _local_days(instants: Ids, offsets: Ids) -> Ids:
+    """The date on the speaker's own calendar, which is the one that a query will name."""
+    return np.where(instants == UNDATED, NO_DAY, (instants // 10**6 + offsets) // 86_400 + _EPOCH_DAY)
