@@ -1,11 +1,12 @@
 """Array types, and the checks that stand between callers and kernels that check no bounds."""
 
+import math
 import operator
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from flymem.errors import InputError
 
@@ -28,8 +29,8 @@ def as_ids(values: ArrayLike, name: str = "ids") -> Ids:
     return np.ascontiguousarray(ids, dtype=np.int64)
 
 
-def as_matrix(values: ArrayLike, dim: int | None = None) -> Floats:
-    """Contiguous float32 rows. Their values are not looked at."""
+def shaped(values: ArrayLike, dim: int | None = None) -> NDArray[Any]:
+    """Rows of real numbers, not copied. Their values are not looked at."""
     try:
         matrix = np.asarray(values)
     except ValueError as error:
@@ -40,7 +41,11 @@ def as_matrix(values: ArrayLike, dim: int | None = None) -> Floats:
         raise InputError(f"vectors must have the shape (count, dimension), not {matrix.shape}")
     if dim is not None and matrix.shape[1] != dim:
         raise InputError(f"vectors have dimension {matrix.shape[1]}, but {dim} is expected")
-    return np.ascontiguousarray(matrix, dtype=np.float32)
+    return matrix
+
+
+def as_matrix(values: ArrayLike, dim: int | None = None) -> Floats:
+    return np.ascontiguousarray(shaped(values, dim), dtype=np.float32)
 
 
 def as_texts(values: Iterable[str]) -> list[str]:
@@ -53,15 +58,16 @@ def as_texts(values: Iterable[str]) -> list[str]:
     return texts
 
 
-def unusable_vector(matrix: Floats, row: int) -> InputError:
-    if np.isfinite(matrix[row]).all():
+def unusable_vector(matrix: NDArray[Any], row: int) -> InputError:
+    if np.isfinite(matrix[row].astype(np.float32)).all():
         return InputError(f"vector {row} is all zeros, so it has no direction")
     return InputError(f"vector {row} holds NaN or infinity")
 
 
-def row_lengths(matrix: Floats) -> NDArray[np.float64]:
+def row_lengths(matrix: NDArray[Any]) -> NDArray[np.float64]:
     """Each row's length, refusing rows that have no direction."""
-    lengths: NDArray[np.float64] = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
+    squares = np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64, casting="same_kind")
+    lengths: NDArray[np.float64] = np.sqrt(squares)
     usable = (lengths > 0) & (lengths < np.inf)
     if not usable.all():
         raise unusable_vector(matrix, int(usable.argmin()))
@@ -70,3 +76,27 @@ def row_lengths(matrix: Floats) -> NDArray[np.float64]:
 
 def unit_rows(matrix: Floats) -> Floats:
     return np.divide(matrix, row_lengths(matrix)[:, None], out=np.empty_like(matrix), casting="same_kind")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no 64-byte load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def with_room(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """`array`, or a copy with at least `length` rows. It grows by an eighth, since size is the point."""
+    if length <= len(array):
+        return array
+    grown = aligned_zeros((max(length, len(array) + len(array) // 8), *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
+def written(array: NDArray[Any], start: int, rows: NDArray[Any]) -> NDArray[Any]:
+    """`array`, grown if need be, with `rows` from `start` on."""
+    array = with_room(array, start + len(rows))
+    array[start : start + len(rows)] = rows
+    return array

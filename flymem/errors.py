@@ -39,3 +39,7 @@ class MismatchError(StoreError):
 
 class ErasureError(StoreError):
     """Forgotten text is out of reach of every call, but a reader keeps it on disk for now."""
+
+
+class ConflictError(FlymemError):
+    """The memory was revised after it was read. Nothing was changed."""

@@ -1,0 +1,108 @@
+"""The compact code: as much of the cosine as fits in N bytes.
+
+A unit vector is split into its coordinates along a few anchors, a byte each, and the rest. Anchors are
+the directions that hold most of the data's energy, so the rest is shorter, and its length follows from
+the coordinates. The rest is rotated, which makes its dimensions look like independent Gaussians, and is
+cut into groups of 4 to 15 dimensions. A group keeps one nibble: the nearest of 16 codewords of a binary
+linear code. At 4 dimensions that is their signs; at 8 it is the strongest of 8 units with its sign (block
+FlyHash); at 15 it is a corner of a simplex. Bytes past one bit a dimension hold up to three more planes of
+signs, each of what the planes before it left. The query is never quantised.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from flymem.arrays import Bytes, Floats, unusable_vector
+from flymem.codes import compact_kernels
+from flymem.codes.block_index import BlockCodec
+from flymem.codes.lanes import random_rotation
+
+MIN_BYTES = 4
+
+# For standard Gaussian input, the least-squares sizes of a codeword of 4 to 15 dimensions...
+CODEWORD_WEIGHTS = (
+    0.7979,
+    0.7448,
+    0.7017,
+    0.6635,
+    0.6305,
+    0.5943,
+    0.5654,
+    0.5416,
+    0.5203,
+    0.5023,
+    0.4859,
+    0.471,
+)
+# ...and of the steps of one to four planes of signs, with the share of the energy that those keep.
+PLANE_WEIGHTS = ((0.7979,), (0.9817, 0.5288), (1.1581, 0.6071, 0.3011), (1.3289, 0.6849, 0.3385, 0.1694))
+PLANE_ENERGY = (0.6366, 0.8826, 0.9631, 0.9886)
+
+_MAX_HEAD_BYTES = 1024  # More would overflow the scan's 16-bit scores.
+
+
+def rotation_for(dim: int, seed: int) -> NDArray[np.int16]:
+    return random_rotation(max(32, -(-dim // 8) * 8), seed)
+
+
+class Compact(BlockCodec):
+    """At most `size` bytes a vector. `anchors` are orthonormal rows of the vectors' dimension."""
+
+    def __init__(self, size: int, anchors: Floats, shuffles: NDArray[np.int16]) -> None:
+        self.name, self.dim = f"compact-{size}", anchors.shape[1]
+        self.anchor_count = len(anchors)
+        self._anchors, self._shuffles = np.ascontiguousarray(anchors, np.float32), shuffles
+        padded = shuffles.shape[1]
+        columns = min(size - len(anchors), padded // 8, _MAX_HEAD_BYTES)
+        self._tail = min(size - len(anchors) - columns, 3 * columns) if columns == padded // 8 else 0
+        self.head_bytes = len(anchors) + columns
+        self.code_bytes = self.head_bytes + self._tail
+        covered = min(padded, 15 * 2 * columns)
+        self._starts = (np.arange(2 * columns + 1) * covered // (2 * columns)).astype(np.int16)
+        self._weights, energy = _weights(np.diff(self._starts), self._tail)
+        # The usual product of a decoded vector with the unit vector that it came from.
+        self._gain = energy / padded**0.5
+        # The more the tail adds, and the fewer signs there are, the less the head alone says about order.
+        self._depth = 1.5 + 2.5 * self._tail / columns * max(1, 384 / padded) ** 1.5
+
+    def _layout(self) -> tuple[Floats, NDArray[np.int16], NDArray[np.int16], Floats, float]:
+        return self._anchors, self._shuffles, self._starts, self._weights, self._gain
+
+    def pack(self, vectors: ArrayLike) -> Bytes:
+        def fill(chunk: Floats, codes: Bytes) -> int:
+            return compact_kernels.encode(chunk, *self._layout(), codes)
+
+        return self._in_chunks(vectors, self.code_bytes, np.uint8, fill)
+
+    def unpack(self, codes: Bytes) -> Floats:
+        return compact_kernels.decode(self.checked_codes(codes), *self._layout())
+
+    def probes(self, queries: Floats) -> Floats:
+        probes, unusable = compact_kernels.make_probes(queries, *self._layout(), self._tail)
+        if unusable >= 0:
+            raise unusable_vector(queries, unusable)
+        return probes
+
+    def shortlist(self, k: int) -> int:
+        return int(k * self._depth) + 8
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return {"anchors": self._anchors, "shuffles": self._shuffles}
+
+    @classmethod
+    def from_state(cls, size: int, state: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(size, state["anchors"], state["shuffles"])
+
+
+def _weights(widths: NDArray[np.int16], tail: int) -> tuple[Floats, float]:
+    """Each plane's weight for each nibble, and the energy that all of them keep of standard Gaussians."""
+    if not tail:
+        weights = np.array(CODEWORD_WEIGHTS, np.float32)[widths - 4]
+        return weights[None], float(widths @ weights**2)
+    full_planes, extra_columns = divmod(tail, len(widths) // 2)
+    extra_planes = full_planes + (np.arange(len(widths)) // 2 < extra_columns)
+    by_depth = np.array([steps + (0,) * (4 - len(steps)) for steps in PLANE_WEIGHTS], np.float32)
+    return by_depth[extra_planes].T.copy(), 4 * float(np.array(PLANE_ENERGY)[extra_planes].sum())

@@ -1,0 +1,26 @@
+"""How flymem compiles its kernels: serial, without the GIL, on first call, and cached where possible."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        return cast(Function, numba.njit(function, **options))
+
+
+def kernel(function: Function) -> Function:
+    return _compiled(function)
+
+
+def inlined(function: Function) -> Function:
+    """A step of other kernels. It allocates nothing, so it is spared numba's reference counting."""
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, error_model="numpy", **options))

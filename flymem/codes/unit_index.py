@@ -1,0 +1,158 @@
+"""FlyHash codes, bit-packed, with an inverted index over their units.
+
+Codes with equally many active units are nearer in Hamming distance the more units they share, so a query
+reads only the postings of its own units.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flymem.arrays import Bytes, Floats, Ids, written
+from flymem.codes import top_k
+from flymem.codes.base import CodeIndex
+from flymem.codes.jit import inlined, kernel
+from flymem.codes.postings import SEGMENT_ROWS, Lists, Postings, Terms, run_of
+from flymem.codes.simd import bits, load, load_mask, lowest_bit, splat, store
+
+Units = NDArray[np.uint16]
+
+
+class UnitIndex(CodeIndex):
+    def __init__(
+        self, encode: Callable[[Floats], Units], units: int, unit_bits: int, cosines: Floats
+    ) -> None:
+        self._encode, self._units, self._unit_bits, self._cosines = encode, units, unit_bits, cosines
+        self._active = len(cosines) - 1
+        self._codes: Bytes = np.zeros((0, (self._active * unit_bits + 7) // 8), np.uint8)
+        self._count = 0
+        self._postings = Postings()
+
+    @property
+    def nbytes(self) -> int:
+        return self._codes.nbytes + self._postings.nbytes
+
+    @property
+    def lookup_bytes(self) -> int:
+        return self._postings.nbytes if self._postings.lists.sealed_rows else 0
+
+    def append(self, codes: Bytes) -> None:
+        self._codes = written(self._codes, self._count, codes)
+        self._count += len(codes)
+        self._postings.catch_up(self._count, self._read)
+
+    def _read(self, first: int, stop: int) -> tuple[Ids, Terms, Bytes]:
+        units = self._unpacked(self._codes[first:stop])
+        return (
+            np.arange(stop - first + 1) * self._active,
+            units.ravel().astype(np.uint32),
+            np.zeros(0, np.uint8),
+        )
+
+    def _unpacked(self, codes: Bytes) -> Units:
+        return unpack_units(codes, self._active, self._unit_bits, self._units)
+
+    def codes(self, rows: Ids) -> Bytes:
+        return self._codes[rows]
+
+    def score(self, query: Floats, rows: Ids) -> Floats:
+        is_active = np.zeros(self._units, np.bool_)
+        is_active[self._encode(query)] = True
+        scores: Floats = self._cosines[is_active[self._unpacked(self._codes[rows])].sum(axis=1)]
+        return scores
+
+    def search(
+        self, queries: Floats, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
+    ) -> None:
+        lists = self._postings.lists
+        loose = self._unpacked(self._codes[lists.sealed_rows : self._count])
+        _search(
+            self._encode(queries), lists, loose, self._units, self._cosines, ids, mask, best_ids, best_scores
+        )
+
+
+@kernel
+def pack_units(active: Units, unit_bits: int) -> Bytes:
+    codes = np.zeros((len(active), (active.shape[1] * unit_bits + 7) // 8), np.uint8)
+    for row in range(len(active)):
+        pending = held = byte = 0
+        for unit in active[row]:
+            pending |= np.int64(unit) << held
+            held += unit_bits
+            while held >= 8:
+                codes[row, byte] = pending & 255
+                pending, held, byte = pending >> 8, held - 8, byte + 1
+        if held:
+            codes[row, byte] = pending
+    return codes
+
+
+@kernel
+def unpack_units(codes: Bytes, count: int, unit_bits: int, units: int) -> Units:
+    """Never a unit out of range, whatever the bytes are."""
+    active = np.empty((len(codes), count), np.uint16)
+    for row in range(len(codes)):
+        pending = held = byte = 0
+        for place in range(count):
+            while held < unit_bits:
+                pending |= np.int64(codes[row, np.uint64(byte)]) << held
+                held, byte = held + 8, byte + 1
+            active[row, place] = min(pending & (1 << unit_bits) - 1, units - 1)
+            pending, held = pending >> unit_bits, held - unit_bits
+    return active
+
+
+@inlined
+def _offer_overlaps(
+    overlaps: Units, first: int, count: int, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats
+) -> None:
+    """Leaves `overlaps` zero."""
+    for at in range(0, count, 16):
+        bar = np.int64(max(best_scores[0], 0))
+        passing = bits((load(overlaps, at, 16) >= bar) & load_mask(mask, (first + at) >> 3, 16))
+        while passing:
+            lane = at + lowest_bit(passing)
+            passing &= passing - 1
+            top_k.offer(best_ids, best_scores, ids[first + lane], np.float32(overlaps[lane]))
+        store(overlaps, at, splat(np.uint16(0), 16))
+
+
+@kernel
+def _search(
+    queries: Units,
+    lists: Lists,
+    loose: Units,
+    units: int,
+    cosines: Floats,
+    ids: Ids,
+    mask: Bytes,
+    best_ids: Ids,
+    best_scores: Floats,
+) -> None:
+    overlaps = np.zeros(max(min(lists.sealed_rows, SEGMENT_ROWS), len(loose)) + 16, np.uint16)
+    is_active, rows = np.zeros(units, np.uint8), lists.rows
+    for query in range(len(queries)):
+        top_ids, top_scores = best_ids[query], best_scores[query]
+        top_k.start(top_ids, top_scores)
+        for first in range(0, lists.sealed_rows, SEGMENT_ROWS):
+            for unit in queries[query]:
+                start, stop = run_of(lists, first // SEGMENT_ROWS, unit)
+                for posting in range(start, stop):
+                    overlaps[rows[posting]] += 1
+            count = min(SEGMENT_ROWS, lists.sealed_rows - first)
+            _offer_overlaps(overlaps, first, count, ids, mask, top_ids, top_scores)
+        for unit in queries[query]:
+            is_active[unit] = 1
+        for row in range(len(loose)):
+            shared = 0
+            for place in range(loose.shape[1]):
+                shared += is_active[loose[row, place]]
+            overlaps[row] = shared
+        for unit in queries[query]:
+            is_active[unit] = 0
+        _offer_overlaps(overlaps, lists.sealed_rows, len(loose), ids, mask, top_ids, top_scores)
+        top_k.finish(top_ids, top_scores)
+        for place in range(len(top_ids)):
+            if top_ids[place] >= 0:
+                top_scores[place] = cosines[np.int64(min(top_scores[place], len(cosines) - 1))]

@@ -1,0 +1,103 @@
+"""The interface that every method offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flymem.arrays import Floats, Ids, as_ids
+from flymem.codes.base import bounded
+from flymem.errors import InputError
+
+MAX_K = 10_000_000
+
+
+class Results(NamedTuple):
+    """A row for each query, best first, ties by lower id, padded with id -1 and score -inf."""
+
+    ids: Ids
+    scores: Floats
+
+
+class Retriever(ABC):
+    """Retrievers never embed: each takes the texts or the vectors, as `needs` says, and ignores the other."""
+
+    needs: Literal["texts", "vectors"] = "vectors"
+    seeded = False  # Whether results depend on the seed.
+
+    @abstractmethod
+    def add(
+        self, ids: ArrayLike, *, texts: Iterable[str] | None = None, vectors: ArrayLike | None = None
+    ) -> None:
+        """Adding an id again replaces it. After an error, nothing was added."""
+
+    @abstractmethod
+    def search(
+        self,
+        *,
+        texts: Iterable[str] | None = None,
+        vectors: ArrayLike | None = None,
+        k: int = 10,
+        allowed: ArrayLike | None = None,
+    ) -> Results:
+        """`allowed` holds ids, and applies before the top k is cut."""
+
+    @abstractmethod
+    def remove(self, ids: ArrayLike) -> None:
+        """Ids that are not there are passed over."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """Everything held: ids, fitted state and padding too."""
+
+    @property
+    def fixed_bytes(self) -> int:
+        """The part of `nbytes` that does not grow with the index, such as a projection."""
+        return 0
+
+    @property
+    def bytes_per_vector(self) -> float:
+        """What one more entry costs, its 8-byte id aside."""
+        return max(0.0, (self.nbytes - self.fixed_bytes) / max(len(self), 1) - 8)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _needed(self, texts: Any, vectors: Any) -> Any:
+        given = texts if self.needs == "texts" else vectors
+        if given is None:
+            raise InputError(f"this retriever works on {self.needs}: pass {self.needs}=")
+        return given
+
+
+def new_results(queries: int, k: int) -> Results:
+    shape = queries, bounded(k, "k", MAX_K)
+    return Results(np.empty(shape, np.int64), np.empty(shape, np.float32))
+
+
+def nothing_found(queries: int, k: int) -> Results:
+    results = new_results(queries, k)
+    results.ids[:], results.scores[:] = -1, -np.inf
+    return results
+
+
+def best_of(ids: Ids, scores: Floats, k: int) -> Results:
+    """The best k of each row of candidates, where padding scores -inf."""
+    order = np.lexsort((ids, -scores), axis=1)[:, :k]
+    return Results(np.take_along_axis(ids, order, 1), np.take_along_axis(scores, order, 1))
+
+
+def new_ids(ids: ArrayLike, count: int) -> Ids:
+    """The ids of `count` entries that are being added."""
+    checked = as_ids(ids)
+    if len(checked) != count:
+        raise InputError(f"got {len(checked)} ids for {count} entries")
+    if count and checked.min() < 0:
+        raise InputError(f"ids run from 0 to 2**63 - 1, since -1 pads results; got {checked.min()}")
+    return checked

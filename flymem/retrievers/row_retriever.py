@@ -1,0 +1,113 @@
+"""Everything that methods share: ids, replacing, removing, filtering, locking and threads."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from flymem.arrays import Bytes, Floats, Ids, as_ids, positive_int
+from flymem.errors import NotFoundError
+from flymem.retrievers.base import Results, Retriever, new_ids, new_results, nothing_found
+from flymem.retrievers.lock import SharedLock
+from flymem.retrievers.rows import Rows
+from flymem.threads import available_cores, in_parallel, split
+
+_COMPARISONS_WORTH_A_THREAD = 400_000
+
+
+class RowRetriever(Retriever):
+    """A method stores entries in rows, and searches the rows that a bit mask allows."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._threads = available_cores() if threads is None else positive_int(threads, "threads")
+        self._rows = Rows()
+        self._lock = SharedLock()
+
+    @abstractmethod
+    def _entries(self, given: Any) -> Any:
+        """Texts or vectors, checked, as a sequence that `_append` takes."""
+
+    def _queries(self, given: Any) -> Any:
+        """Texts or vectors, checked, as a sequence that `_search` takes."""
+        return self._entries(given)
+
+    @abstractmethod
+    def _append(self, entries: Any) -> None: ...
+
+    def _retire(self, rows: Ids) -> None:  # noqa: B027
+        """These rows were removed or replaced. No mask will allow them again."""
+
+    @abstractmethod
+    def _keep(self, rows: Ids) -> None:
+        """Drop all other rows."""
+
+    @abstractmethod
+    def _search(
+        self, queries: Any, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
+    ) -> None: ...
+
+    def __len__(self) -> int:
+        return self._rows.live
+
+    def add(
+        self, ids: ArrayLike, *, texts: Iterable[str] | None = None, vectors: ArrayLike | None = None
+    ) -> None:
+        self._add(ids, self._entries(self._needed(texts, vectors)))
+
+    def _add(self, ids: ArrayLike, entries: Any) -> None:
+        checked = new_ids(ids, len(entries))
+        if len(checked):
+            with self._lock.exclusive():
+                self._append(entries)
+                self._bury(self._rows.append(checked))
+
+    def remove(self, ids: ArrayLike) -> None:
+        checked = as_ids(ids)
+        with self._lock.exclusive():
+            self._bury(self._rows.remove(checked))
+
+    def _bury(self, dead: Ids) -> None:
+        if not len(dead):
+            return
+        self._retire(dead)
+        old = self._rows
+        if 4 * old.live < 3 * old.count:
+            kept = old.rows_in(old.alive)
+            self._keep(kept)
+            self._rows = Rows()
+            self._rows.append(old.ids[kept])
+
+    def search(
+        self,
+        *,
+        texts: Iterable[str] | None = None,
+        vectors: ArrayLike | None = None,
+        k: int = 10,
+        allowed: ArrayLike | None = None,
+    ) -> Results:
+        queries = self._queries(self._needed(texts, vectors))
+        results = new_results(len(queries), k)
+        with self._lock:
+            rows = self._rows
+            mask = rows.alive if allowed is None else rows.mask_of(as_ids(allowed, "allowed"))
+            if not rows.live or not len(queries):
+                return nothing_found(len(queries), k)
+            parts = min(self._threads, len(queries), len(queries) * rows.count // _COMPARISONS_WORTH_A_THREAD)
+            if parts <= 1:
+                self._search(queries, mask, results.ids, results.scores, self._threads)
+            else:
+                in_parallel(
+                    lambda some: self._search(
+                        queries[some], mask, results.ids[some], results.scores[some], 1
+                    ),
+                    split(len(queries), parts),
+                )
+        return results
+
+    def _rows_of(self, ids: ArrayLike) -> Ids:
+        wanted = as_ids(ids)
+        rows = self._rows.find(wanted)
+        if len(rows) and rows[rows.argmin()] < 0:
+            raise NotFoundError(f"the index holds no id {wanted[rows.argmin()]}")
+        return rows

@@ -1,0 +1,71 @@
+"""Text to search terms, in any script.
+
+Case, Unicode forms and accents are folded and English is stemmed. Scripts that are written without spaces
+become overlapping pairs of characters, and Chinese characters also count singly, since many are words.
+"""
+
+import threading
+import unicodedata
+from itertools import chain
+
+import regex
+import Stemmer
+
+# Function words only: "may", "will", "can" and "us" are also names and things.
+STOP_WORDS = frozenset(
+    """a about am an and any are as at be been being but by could d did do does for from had has have he her
+    hers him his how i if in into is it its ll m me my of on or our re s she should so some t than that the
+    their them then there these they this those to ve was we were what when where which who whom why with
+    would you your""".split()
+)
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(
+    rf"[{_UNSPACED}]+|[[\p{{L}}\p{{N}}][\p{{M}}]--[{_UNSPACED}]]+|\p{{Emoji_Presentation}}", regex.V1
+)
+_IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
+_HAN = regex.compile(r"\p{Han}")
+_ACCENTS_AND_INVISIBLES = regex.compile(r"[\u0300-\u036f\u00ad\u200c\u200d\u2060\ufe00-\ufe0f]+")
+_ASCII_FOLD = bytes(ord(chr(c).lower()) if c < 128 and chr(c).isalnum() else 32 for c in range(256))
+_CACHED_WORDS = 200_000
+_LONGEST_CACHED = 32
+
+
+class _Terms(dict[str, tuple[str, ...]]):
+    """Each word's terms, none for a stop word. Most words repeat, so they are worked out once."""
+
+    _local = threading.local()  # A stemmer is not safe to share between threads.
+
+    def __missing__(self, word: str) -> tuple[str, ...]:
+        terms = () if word in STOP_WORDS else self._split(word)
+        if len(self) >= _CACHED_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_CACHED:
+            self[word] = terms
+        return terms
+
+    def _split(self, word: str) -> tuple[str, ...]:
+        if _IS_UNSPACED.match(word):
+            pairs = (word[at : at + 2] for at in range(len(word) - 1))
+            return (word,) if len(word) == 1 else (*pairs, *_HAN.findall(word))
+        if not hasattr(self._local, "stemmer"):
+            self._local.stemmer = Stemmer.Stemmer("english", 0)
+        return (self._local.stemmer.stemWord(word),)
+
+
+_terms_of = _Terms().__getitem__
+
+
+def words(text: str) -> list[str]:
+    """Folded words and unspaced runs, not yet stemmed."""
+    if text.isascii():
+        return text.encode().translate(_ASCII_FOLD).decode().split()
+    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    found: list[str] = _WORD.findall(unicodedata.normalize("NFC", _ACCENTS_AND_INVISIBLES.sub("", folded)))
+    return found
+
+
+def tokenize(text: str) -> list[str]:
+    """Stop words are dropped, unless the text has nothing else."""
+    found = words(text)
+    return list(chain.from_iterable(map(_terms_of, found))) or found
