@@ -1,0 +1,27 @@
+"""`Memory`, its records, its filters and the contexts that it renders."""
+
+from flymem.memory import limits
+from flymem.memory.arguments import KINDS, STATUSES, Fields, Filters, Item, Progress, RecallOptions
+from flymem.memory.context import Context, estimate_tokens
+from flymem.memory.drafts import check_memory
+from flymem.memory.memory import Memory
+from flymem.memory.records import Hit, Ingested, Record, Stats
+
+__all__ = [
+    "KINDS",
+    "STATUSES",
+    "Context",
+    "Fields",
+    "Filters",
+    "Hit",
+    "Ingested",
+    "Item",
+    "Memory",
+    "Progress",
+    "RecallOptions",
+    "Record",
+    "Stats",
+    "check_memory",
+    "estimate_tokens",
+    "limits",
+]

@@ -1,0 +1,156 @@
+"""From what a caller passes to rows that are checked, but have no key or codes yet."""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flymem.errors import InputError, LimitError
+from flymem.memory import checks
+from flymem.memory.arguments import KINDS, STATUSES, Item
+from flymem.memory.limits import MAX_SOURCES, MAX_TEXT_CHARS
+from flymem.memory.times import as_expiry, as_instant, clock, instant_and_offset
+from flymem.store import Row
+
+Parsers = Mapping[str, tuple[str, Callable[[Any], Any]]]
+
+
+@dataclass(slots=True)
+class Draft:
+    namespace: str
+    row: Row  # `codes` is empty if it is to be indexed, and None if not
+    named: bool  # the caller chose the id, so it may exist
+    dated: bool  # the caller gave `at`
+    history: tuple[Row, ...] | None  # not None if it comes from a dump
+    codes: bytes = b""
+
+
+def _sources(value: Any) -> str | None:
+    ids = checks.checked_names(value, "a source's id") if value else []
+    if len(ids) > MAX_SOURCES:
+        raise LimitError(f"a memory has {len(ids):,} sources, and the limit is {MAX_SOURCES:,}")
+    return checks.to_json(ids) if ids else None
+
+
+def _optional(check: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:
+    return lambda value: None if value is None else check(value, *arguments)
+
+
+def _label(name: str) -> Callable[[Any], str | None]:
+    return lambda value: None if value is None or value == "" else checks.checked_name(value, name)
+
+
+# For each argument, its column and the function that makes the column's value.
+REVISABLE: Parsers = {
+    "text": ("text", lambda value: checks.checked_text(value, "text", MAX_TEXT_CHARS)),
+    "speaker": ("speaker", _label("speaker")),
+    "session": ("session", _label("session")),
+    "at": ("instant", lambda value: (None, 0) if value is None else instant_and_offset(value, "at")),
+    "metadata": ("metadata", checks.checked_metadata),
+    "expires": ("expires", as_expiry),
+    "index": ("codes", lambda value: b"" if checks.checked_flag(value, "index") else None),
+    "kind": ("kind", lambda value: checks.checked_choice(value, "kind", KINDS)),
+    "importance": ("importance", _optional(checks.checked_count, "importance", 1, 10)),
+    "sources": ("sources", _sources),
+    "status": ("status", lambda value: checks.checked_choice(value, "status", STATUSES)),
+    "derived": ("derived", lambda value: int(checks.checked_flag(value, "derived"))),
+}
+_REMEMBERED: Parsers = {**REVISABLE, "id": ("id", _optional(checks.checked_name, "id"))}
+_DUMPED: Parsers = {
+    **_REMEMBERED,
+    "namespace": ("namespace", _optional(checks.checked_name, "namespace")),
+    "created_at": ("created", lambda value: as_instant(value, "created_at")),
+    "updated_at": ("updated", lambda value: as_instant(value, "updated_at")),
+    "version": ("version", lambda value: checks.checked_count(value, "version", 1)),
+    "uses": ("uses", lambda value: checks.checked_count(value, "uses")),
+    "last_used": ("last_used", _optional(as_instant, "last_used")),
+    "last_checked": ("last_checked", _optional(as_instant, "last_checked")),
+    "history": ("history", lambda value: value),
+}
+_DEFAULTS: dict[str, Any] = dict.fromkeys(Row._fields) | {
+    **{"key": -1, "utc_offset": 0, "kind": KINDS[0], "status": STATUSES[0]},
+    **{"derived": 0, "version": 1, "uses": 0, "codes": b""},
+}
+
+
+def column_values(fields: Mapping[str, Any], parsers: Parsers, values: dict[str, Any]) -> dict[str, Any]:
+    """`values` with the columns that `fields` sets."""
+    for name, value in fields.items():
+        if name not in parsers:
+            raise InputError(f"a memory has no field {name!r}; its fields are {', '.join(parsers)}")
+        column, parse = parsers[name]
+        values[column] = parse(value)
+    if "at" in fields:
+        values["instant"], values["utc_offset"] = values["instant"]
+    return values
+
+
+def check_text(row: Row) -> None:
+    if row.codes is not None and (not row.text or row.text.isspace()):
+        raise InputError("text is blank, so nothing could recall it")
+
+
+def drafts_of(items: Iterable[Item], namespace: str, *, dumped: bool = False) -> Iterator[Draft]:
+    """Checks each item before pulling the next. A chat message with no text (a tool call) is left out.
+
+    With `dumped`, items can name their namespace and carry what `dump` writes.
+    """
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise InputError(f"give a list of memories, not one {type(items).__name__}; `remember` takes one")
+    for item in items:
+        fields = _fields_of(item)
+        if fields is not None:
+            yield draft_of(fields, namespace, _DUMPED if dumped else _REMEMBERED)
+
+
+def check_memory(item: Item) -> None:
+    """Raise what `Memory.ingest` would raise for the form of this item."""
+    list(drafts_of([item], "default", dumped=True))
+
+
+def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REMEMBERED) -> Draft:
+    values = _DEFAULTS.copy()
+    values["instant"] = values["created"] = values["updated"] = clock()
+    column_values(fields, parsers, values)
+    if values["text"] is None:
+        raise InputError("a memory needs `text`, or `role` and `content`")
+    named = values["id"] is not None
+    if not named:
+        values["id"] = secrets.token_hex(8)
+    namespace = values.pop("namespace", None) or namespace
+    history = (
+        _history(values.pop("history", None) or []) if "history" in values or "version" in fields else None
+    )
+    values["version"] = len(history or ()) + 1
+    row = Row._make(values.values())
+    check_text(row)
+    return Draft(namespace, row, named, "at" in fields, history)
+
+
+def _history(versions: Any) -> tuple[Row, ...]:
+    if not isinstance(versions, list) or not all(
+        isinstance(v, Mapping) and "history" not in v for v in versions
+    ):
+        raise InputError("history must be a list of earlier versions, each a mapping with no history")
+    return tuple(draft_of(v, "", _DUMPED).row._replace(version=n) for n, v in enumerate(versions, 1))
+
+
+def _fields_of(item: Item) -> Mapping[str, Any] | None:
+    if isinstance(item, str):
+        return {"text": item}
+    if not isinstance(item, dict | Mapping):
+        raise InputError(f"a memory is a string or a mapping, not {type(item).__name__}")
+    if "text" in item or "role" not in item:
+        return item
+    text = _message_text(item.get("content"))
+    own = {name: value for name, value in item.items() if name in _DUMPED and name != "status"}
+    return {"speaker": item.get("name") or item["role"], **own, "text": text} if text.strip() else None
+
+
+def _message_text(content: Any) -> str:
+    if isinstance(content, str | None):
+        return content or ""
+    if not isinstance(content, list):
+        raise InputError(f"a message's content is a string or a list of parts, not {type(content).__name__}")
+    texts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
+    return "\n".join(text for text in texts if isinstance(text, str))

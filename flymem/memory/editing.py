@@ -1,0 +1,159 @@
+"""The rules of history and of sources, applied to one namespace inside a transaction."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+
+from flymem.errors import InputError, NotFoundError
+from flymem.memory.drafts import Draft
+from flymem.memory.records import is_live, sources_of
+from flymem.memory.times import clock
+from flymem.memory.values import canonical
+from flymem.store import Reader, Row, Writer
+
+ADDED, REVISED, UNCHANGED = range(3)
+
+_COMPARED = ("text", "speaker", "session", "instant", "utc_offset", "kind", "importance", "sources", "status")
+_KEPT = ("key", "created", "updated", "version", "uses", "last_used", "last_checked")
+
+
+class StaleCodesError(Exception):
+    """Another writer came between embedding and writing. The transaction is rolled back and tried again."""
+
+
+def live_rows(reader: Reader, ids: Sequence[str]) -> dict[str, Row]:
+    now = clock()
+    return {id: row for id, row in reader.by_ids(ids).items() if is_live(row, now)}
+
+
+def has_codes_for(old: Row | None, text: str) -> bool:
+    return old is not None and old.codes is not None and old.text == text
+
+
+def put(writer: Writer, drafts: Sequence[Draft], *, keep: bool) -> list[tuple[Row, int]]:
+    """Add or revise each in turn. Returns the rows as they now stand, and what happened to each."""
+    known = _claim_ids(writer, [draft.row.id for draft in drafts if draft.named])
+    pending: list[Row] = []
+    results = []
+    for draft in drafts:
+        old = known.get(draft.row.id)
+        if old is None:
+            row, outcome = _placed(writer, draft, pending), ADDED
+        elif keep:
+            row, outcome = old, UNCHANGED
+        else:
+            _flush(writer, pending)
+            row, *flagged = revise(writer, old, _replacement(old, draft), draft.codes)
+            known |= {other.id: other for other in flagged}
+            outcome = REVISED if row.version > old.version else UNCHANGED
+        if draft.named:
+            known[row.id] = row
+        results.append((row, outcome))
+    _flush(writer, pending)
+    return results
+
+
+def revise(writer: Writer, old: Row, new: Row, codes: bytes) -> list[Row]:
+    """Returns the row as it now stands, and after it those that were flagged."""
+    if new.codes is not None:
+        new = new._replace(codes=old.codes if has_codes_for(old, new.text) else _required(codes))
+    if not _differs(old, new):
+        row = old._replace(expires=new.expires)
+        if row != old:
+            writer.update([row])
+        return [row]
+    if new.sources != old.sources:
+        _check_sources(writer, new, known=sources_of(old))
+        writer.cite(new.key, sources_of(new))
+    row = _next_version(writer, old, new)
+    return [row, *(_flag_dependants(writer, [row.id]) if new.text != old.text else ())]
+
+
+def forget(writer: Writer, rows: Sequence[Row], absent_ids: Sequence[str] = ()) -> int:
+    """Delete rows and all that was derived from them, or from `absent_ids`, which may have expired."""
+    ids = [*(row.id for row in rows), *absent_ids]
+    doomed = [*rows, *_dependants(writer, ids, lambda row, _: bool(row.derived))]
+    writer.delete([row.key for row in doomed])
+    _flag_dependants(writer, [row.id for row in doomed])
+    now = clock()
+    return sum(is_live(row, now) for row in doomed)
+
+
+def _claim_ids(writer: Writer, ids: Sequence[str]) -> dict[str, Row]:
+    """The live rows with these ids. An expired one is deleted, so that its history is not inherited."""
+    now, rows = clock(), writer.by_ids(ids)
+    writer.delete([row.key for row in rows.values() if not is_live(row, now)])
+    return {id: row for id, row in rows.items() if is_live(row, now)}
+
+
+def _placed(writer: Writer, draft: Draft, pending: list[Row]) -> Row:
+    codes = None if draft.row.codes is None else _required(draft.codes)
+    row = Row._make((writer.new_key(), *draft.row[1:-1], codes))
+    if draft.history:
+        writer.archive([old._replace(key=row.key, id=row.id) for old in draft.history])
+    # A dump can cite memories that have since expired.
+    if row.sources and draft.history is None:
+        _flush(writer, pending)
+        _check_sources(writer, row)
+    if row.sources or draft.history:
+        writer.cite(row.key, {id for version in (row, *(draft.history or ())) for id in sources_of(version)})
+    pending.append(row)
+    return row
+
+
+def _flush(writer: Writer, pending: list[Row]) -> None:
+    writer.insert(pending)
+    pending.clear()
+
+
+def _required(codes: bytes) -> bytes:
+    if not codes:
+        raise StaleCodesError
+    return codes
+
+
+def _replacement(old: Row, draft: Draft) -> Row:
+    """The same text said again without a time keeps its time, or nothing could ever be unchanged."""
+    kept = _KEPT if draft.dated or draft.row.text != old.text else (*_KEPT, "instant", "utc_offset")
+    return draft.row._replace(**{name: getattr(old, name) for name in kept})
+
+
+def _differs(old: Row, new: Row) -> bool:
+    if any(getattr(old, name) != getattr(new, name) for name in (*_COMPARED, "derived", "codes")):
+        return True
+    return old.metadata != new.metadata and _metadata_of(old) != _metadata_of(new)
+
+
+def _metadata_of(row: Row) -> object:
+    return canonical(json.loads(row.metadata or "{}"))
+
+
+def _next_version(writer: Writer, old: Row, new: Row) -> Row:
+    row = new._replace(version=old.version + 1, updated=clock())
+    writer.archive([old])
+    writer.update([row])
+    return row
+
+
+def _check_sources(writer: Writer, row: Row, known: Iterable[str] = ()) -> None:
+    added = set(sources_of(row)).difference(known)
+    if row.id in added:
+        raise InputError(f"memory {row.id!r} cannot be its own source")
+    if missing := added.difference(live_rows(writer, list(added))):
+        raise NotFoundError(f"source {min(missing)!r} is not a memory in namespace {writer.namespace!r}")
+
+
+def _flag_dependants(writer: Writer, ids: Sequence[str]) -> list[Row]:
+    resting = _dependants(writer, ids, lambda row, changed: not changed.isdisjoint(sources_of(row)))
+    unflagged = [row for row in resting if row.status != "flagged"]
+    return [_next_version(writer, row, row._replace(status="flagged")) for row in unflagged]
+
+
+def _dependants(writer: Writer, ids: Sequence[str], follows: Callable[[Row, set[str]], bool]) -> list[Row]:
+    """The rows that cite these ids and pass `follows`, then those that cite them, and so on."""
+    seen, found = set(ids), []
+    while ids:
+        rows = [row for row in writer.citing(ids) if row.id not in seen and follows(row, seen)]
+        ids = [row.id for row in rows]
+        seen.update(ids)
+        found += rows
+    return found

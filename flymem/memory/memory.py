@@ -1,0 +1,258 @@
+"""The public face: each method checks its arguments and hands over to the module that does the work."""
+
+import asyncio
+import copy
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Self, Unpack
+
+from flymem.arrays import as_texts, positive_int
+from flymem.codes import parse_code
+from flymem.embedders import Embedder, EmbedFunction, Reranker, load_embedder, load_reranker
+from flymem.errors import StoreError
+from flymem.memory import browsing, editing, forgetting, reindexing, saving
+from flymem.memory.arguments import Fields, Filters, Item, Progress, RecallOptions, Time
+from flymem.memory.checks import checked_choice, checked_count, checked_name, checked_names, checked_text
+from flymem.memory.context import Context, TokenCounter, confidence_in, estimate_tokens, joined, render
+from flymem.memory.drafts import REVISABLE, column_values, draft_of, drafts_of
+from flymem.memory.engine import Engine
+from flymem.memory.filters import parse_filters
+from flymem.memory.limits import MAX_NAME_CHARS
+from flymem.memory.recall import Recall
+from flymem.memory.records import Hit, Ingested, Record, Stats
+from flymem.memory.search import shipped_weights
+from flymem.memory.times import as_expiry, as_instant, clock
+from flymem.memory.warming import warm_up
+from flymem.store import InRam, Location, Reader, open_store
+
+Model = str | os.PathLike[str] | EmbedFunction
+# The class has a method named `list`, which hides the builtin from its annotations.
+Records = list[Record]
+Hits = list[Hit]
+Names = list[str]
+HitLists = list[Hits]
+
+
+class Memory:
+    """One namespace of a store. Safe across threads; the store is safe across processes.
+
+    Without a `location` the store is in RAM. `embedder` and `code` default to the store's own.
+    `cache_bytes` bounds the RAM of loaded namespaces, of which the least recently used are dropped.
+    """
+
+    def __init__(
+        self,
+        location: Location = InRam.IN_RAM,
+        *,
+        namespace: str = "default",
+        embedder: Model | None = None,
+        code: str | None = None,
+        reranker: str | Reranker | None = None,
+        create: bool = True,
+        cache_bytes: int = 2**30,
+    ) -> None:
+        self._namespace = checked_name(namespace, "namespace")
+        choices = *_choices(embedder, code), None if reranker is None else load_reranker(reranker)
+        budget = checked_count(cache_bytes, "cache_bytes")
+        self._shared = Engine(open_store(location, create=create), *choices, budget)
+        self._is_scope = self._closed = False
+
+    @property
+    def namespace(self) -> str:
+        return self._namespace
+
+    def scope(self, namespace: str) -> Self:
+        """The same store under another namespace, given in full. Closing it leaves this one open."""
+        scope = copy.copy(self)
+        scope._namespace, scope._is_scope = checked_name(namespace, "namespace"), True
+        return scope
+
+    def remember(self, text: str, *, id: str | None = None, **fields: Unpack[Fields]) -> Record:
+        """Durable once it returns. An `id` given again is a revision, or nothing if nothing differs."""
+        draft = draft_of({"text": text, "id": id, **fields}, self._namespace)
+        return saving.remember(self._engine, self._namespace, [draft], None)[0]
+
+    def remember_many(self, items: Iterable[Item], *, progress: Progress | None = None) -> Records:
+        """Strings, mappings of `remember`'s arguments, or chat messages. All are stored, or none."""
+        return saving.remember(self._engine, self._namespace, drafts_of(items, self._namespace), progress)
+
+    def ingest(
+        self, items: Iterable[Item], *, existing: str = "keep", progress: Progress | None = None
+    ) -> Ingested:
+        """`remember_many` for a stream of any size, in flat memory, and the inverse of `dump`.
+
+        An item can name its own namespace. Ids that exist are left alone, unless `existing="revise"`.
+        """
+        keep = checked_choice(existing, "existing", ("keep", "revise")) == "keep"
+        return saving.ingest(self._engine, drafts_of(items, self._namespace, dumped=True), keep, progress)
+
+    def recall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
+        """The `k` best memories among those that pass the filters, best first."""
+        return Recall(self._engine, self._namespace, k, options).hits([query])[0]
+
+    def recall_many(self, queries: Iterable[str], k: int = 10, **options: Unpack[RecallOptions]) -> HitLists:
+        return Recall(self._engine, self._namespace, k, options).hits(as_texts(queries))
+
+    def context(
+        self,
+        query: str,
+        k: int = 10,
+        *,
+        max_tokens: int | None = 2000,
+        count_tokens: TokenCounter = estimate_tokens,
+        **options: Unpack[RecallOptions],
+    ) -> Context:
+        """The best of `k` hits that fit in `max_tokens`, as text for a prompt."""
+        budget = None if max_tokens is None else positive_int(max_tokens, "max_tokens")
+        hits = self.recall(query, k, **options)
+        if not hits:
+            calibrated = self._shared.coder.embedder_name() in shipped_weights().calibrated_for
+            return Context("", [], 0.0 if calibrated else None)
+        lines = render(query, hits, budget, count_tokens)
+        return Context(joined(lines), list(lines), confidence_in(lines, hits))
+
+    async def aremember(self, text: str, *, id: str | None = None, **fields: Unpack[Fields]) -> Record:
+        return await asyncio.to_thread(self.remember, text, id=id, **fields)
+
+    async def arecall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
+        return await asyncio.to_thread(self.recall, query, k, **options)
+
+    async def acontext(self, query: str, k: int = 10, **options: Any) -> Context:
+        return await asyncio.to_thread(self.context, query, k, **options)
+
+    def get(self, id: str) -> Record | None:
+        return next(iter(self.get_many([id])), None)
+
+    def get_many(self, ids: Iterable[str]) -> Records:
+        """Those that exist, in the order asked."""
+        names = checked_names(ids, "id")
+        rows = editing.live_rows(self._reader, names)
+        return [Record(self._namespace, rows[id]) for id in names if id in rows]
+
+    def history(self, id: str) -> Records:
+        """Every version, oldest first and the current one last. Empty if there is no such memory."""
+        reader = self._reader
+        rows = editing.live_rows(reader, [checked_name(id, "id")])
+        return next(browsing.with_history(reader, [*rows.values()]), [])
+
+    def list(self, limit: int | None = None, offset: int = 0, **filters: Unpack[Filters]) -> Records:
+        """Memories in the order remembered, indexed or not."""
+        bounds = None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
+        rows = browsing.page(self._engine, self._namespace, parse_filters(filters), *bounds)
+        return [Record(self._namespace, row) for row in rows]
+
+    def revise(
+        self, id: str, text: str | None = None, *, if_version: int | None = None, **fields: Unpack[Fields]
+    ) -> Record:
+        """Change what is given and keep the rest. The old version stays in history.
+
+        With `if_version`, raises `ConflictError` unless the memory is still at that version.
+        """
+        changes = column_values(fields if text is None else {"text": text, **fields}, REVISABLE, {})
+        return saving.revise(self._engine, self._namespace, checked_name(id, "id"), changes, if_version)
+
+    def set_expiry(self, ids: str | Iterable[str], expires: Time | timedelta | None) -> int:
+        """Without a revision. Returns how many of the memories exist."""
+        names, instant = checked_names(ids, "id"), as_expiry(expires)
+        with self._engine.write(self._namespace) as transaction:
+            writer = transaction.writer(self._namespace)
+            rows = editing.live_rows(writer, names).values()
+            writer.update([row._replace(expires=instant) for row in rows])
+        return len(rows)
+
+    def record_use(
+        self, uses: Mapping[str, int] | None = None, *, checked: Iterable[str] = (), at: Time | None = None
+    ) -> None:
+        """In one write and without a revision: add to `uses`, and set `last_used` and `last_checked`."""
+        when = clock() if at is None else as_instant(at, "at")
+        counts = {checked_name(id, "id"): checked_count(n, "uses") for id, n in (uses or {}).items()}
+        checks = checked_names(checked, "id")
+        with self._engine.write(self._namespace) as transaction:
+            writer = transaction.writer(self._namespace)
+            writer.record_use((id, count, when, None) for id, count in counts.items())
+            writer.record_use((id, 0, None, when) for id in checks)
+
+    def forget(self, ids: str | Iterable[str] | None = None, **filters: Unpack[Filters]) -> int:
+        """Erase memories, their history and what was derived from them. Returns how many went."""
+        names = None if ids is None else checked_names(ids, "id")
+        return forgetting.forget(self._engine, self._namespace, names, parse_filters(filters))
+
+    def clear(self) -> int:
+        """Erase the whole namespace. Returns how many memories went."""
+        return forgetting.clear(self._engine, self._namespace)
+
+    def namespaces(self, prefix: str = "") -> Names:
+        """Those of the store that hold a memory, sorted."""
+        return self._engine.store.namespaces(clock(), checked_text(prefix, "prefix", MAX_NAME_CHARS))
+
+    def stats(self) -> Stats:
+        return browsing.stats(self._engine.store)
+
+    def dump(self, namespaces: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
+        """Every memory of the store, or of `namespaces`, with its history, ready for JSON."""
+        store = self._engine.store
+        names = self.namespaces() if namespaces is None else checked_names(namespaces, "a namespace")
+        return (item for name in names for item in browsing.dump(store.reader(name)))
+
+    def reindex(
+        self, *, embedder: Model | None = None, code: str | None = None, progress: Progress | None = None
+    ) -> int:
+        """Re-embed every namespace, all or nothing. Returns how many memories are indexed."""
+        return reindexing.reindex(self._engine, *_choices(embedder, code), progress)
+
+    def warm_up(self, *, wait: bool = False) -> None:
+        """Load the model, the kernels and this namespace ahead of the first call that needs them."""
+        engine = self._engine
+        if wait:
+            warm_up(engine, self._namespace)
+            return
+
+        def quietly() -> None:
+            # The first real call meets the same failure, and has a caller to tell.
+            with suppress(Exception):
+                warm_up(engine, self._namespace)
+
+        threading.Thread(target=quietly, name="flymem-warm-up", daemon=True).start()
+
+    def close(self) -> None:
+        if not self._closed and not self._is_scope:
+            self._shared.close()
+        self._closed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._reader.count(clock())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __contains__(self, id: str) -> bool:
+        return self.get(id) is not None
+
+    def __repr__(self) -> str:
+        return f"Memory({self._shared.store.database.location!r}, namespace={self._namespace!r})"
+
+    @property
+    def _engine(self) -> Engine:
+        if self._closed:
+            raise StoreError("this Memory is closed")
+        self._shared.tidy()
+        return self._shared
+
+    @property
+    def _reader(self) -> Reader:
+        return self._engine.store.reader(self._namespace)
+
+
+def _choices(embedder: Model | None, code: str | None) -> tuple[Embedder | None, str | None]:
+    if code is not None:
+        parse_code(code)
+    return None if embedder is None else load_embedder(embedder), code

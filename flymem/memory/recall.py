@@ -1,0 +1,130 @@
+"""From queries to hits: catch up, embed, search in RAM, fetch the rows and check that they still hold."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from flymem.arrays import Floats, positive_int
+from flymem.errors import InputError, LimitError
+from flymem.memory.checks import checked_names, checked_text
+from flymem.memory.coding import Coding
+from flymem.memory.engine import Engine
+from flymem.memory.filters import parse_filters
+from flymem.memory.limits import MAX_K, MAX_QUERY_CHARS
+from flymem.memory.loaded import LoadedNamespace
+from flymem.memory.records import Hit, is_live
+from flymem.memory.search import RERANK_DEPTH, Ranking, rerank
+from flymem.memory.times import as_datetime, clock
+from flymem.store import Row
+
+_ATTEMPTS = 4
+
+
+class Recall:
+    """One call: its checked arguments, and the query vectors that it has made so far."""
+
+    def __init__(self, engine: Engine, namespace: str, k: int, options: Mapping[str, Any]) -> None:
+        filters = dict(options)
+        now, namespaces = filters.pop("now", None), filters.pop("namespaces", None)
+        self._engine = engine
+        self._k = positive_int(k, "k")
+        if self._k > MAX_K:
+            raise LimitError(f"k is {k:,}, and the limit is {MAX_K:,}; `list` pages through everything")
+        self._depth = max(self._k, RERANK_DEPTH) if engine.reranker else self._k
+        self._condition = parse_filters(filters)
+        self._now = datetime.now(UTC) if now is None else as_datetime(now, "now")
+        self._namespaces = [namespace] if namespaces is None else checked_names(namespaces, "a namespace")
+        self._vectors: dict[tuple[int, str], Floats] = {}
+
+    def hits(self, queries: Sequence[str]) -> list[list[Hit]]:
+        for query in queries:
+            if not checked_text(query, "the query", MAX_QUERY_CHARS).strip():
+                raise InputError("the query is blank; `list` gives memories without one")
+        found = [self._in_namespace(namespace, queries) for namespace in self._namespaces]
+        if len(found) == 1:
+            return found[0]
+        return [_merged([hits[n] for hits in found])[: self._k] for n in range(len(queries))]
+
+    def _in_namespace(self, namespace: str, queries: Sequence[str]) -> list[list[Hit]]:
+        loaded = self._engine.cache.get(namespace)
+        # Where a query costs a round trip, the fetch alone tells whether anything has changed.
+        guess = self._engine.store.database.remote and not loaded.behind and loaded.version > 0
+        found: list[list[Hit] | None] = [None] * len(queries)
+        for attempt in range(_ATTEMPTS):
+            waiting = [n for n, hits in enumerate(found) if hits is None]
+            if not waiting:
+                break
+            checked = attempt > 0 or not guess
+            prepared = self._prepare(loaded, [queries[n] for n in waiting], checked)
+            for n, embedded in zip(waiting, prepared, strict=True):
+                hits, sound = (
+                    self._search(loaded, queries[n], embedded, checked) if embedded else ([], checked)
+                )
+                found[n] = hits if sound or attempt == _ATTEMPTS - 1 else None
+        return [hits or [] for hits in found]
+
+    def _prepare(
+        self, loaded: LoadedNamespace, queries: list[str], checked: bool
+    ) -> Sequence[tuple[Coding, Floats] | None]:
+        with loaded.lock:
+            if checked:
+                loaded.catch_up()
+            searchable = loaded.searchable()
+            self._engine.cache.account_for(loaded)
+            if searchable is None:
+                return [None] * len(queries)
+            texts = [searchable.index.text_to_embed(query) for query in queries]
+        coding = searchable.coding
+        if new := [text for text in dict.fromkeys(texts) if (coding.epoch, text) not in self._vectors]:
+            for text, vector in zip(new, coding.embedder.queries(new), strict=True):
+                self._vectors[coding.epoch, text] = vector
+        return [(coding, self._vectors[coding.epoch, text]) for text in texts]
+
+    def _search(
+        self, loaded: LoadedNamespace, query: str, embedded: tuple[Coding, Floats], checked: bool
+    ) -> tuple[list[Hit], bool]:
+        """The hits that are certain to be right, and whether they are all that there should be."""
+        coding, vector = embedded
+        with loaded.lock:
+            searchable, version = loaded.searchable(), loaded.version
+            if searchable is None or searchable.coding.epoch != coding.epoch:
+                return [], False
+            allowed = self._condition and loaded.select(self._condition, indexed=True)
+            ranking = searchable.index.search(query, vector, self._depth, allowed, self._now)
+            self._engine.cache.account_for(loaded)
+        keys = ranking.keys.tolist()
+        fetched, seen = loaded.reader.fetch(keys)
+        now = clock()
+        rows = {row.key: row for row in fetched if is_live(row, now)}
+        if seen != version:
+            changed = loaded.reader.changed_keys(version, seen) if checked else None
+            if changed is None:
+                return [], False
+            for key in changed:
+                rows.pop(key, None)
+        sound = len(rows) == len(keys)
+        if self._engine.reranker and sound and keys:
+            ranking = rerank(ranking, self._engine.reranker, query, [_said(rows[key]) for key in keys])
+        return _hits(loaded.reader.namespace, ranking, rows)[: self._k], sound
+
+
+def _said(row: Row) -> str:
+    return f"{row.speaker}: {row.text}" if row.speaker else row.text
+
+
+def _hits(namespace: str, ranking: Ranking, rows: Mapping[int, Row]) -> list[Hit]:
+    ranked = zip(ranking.keys.tolist(), ranking.scores.tolist(), ranking.similarities.tolist(), strict=True)
+    return [
+        Hit(namespace, rows[key], score, similarity, ranking, position)
+        for position, (key, score, similarity) in enumerate(ranked)
+        if key in rows
+    ]
+
+
+def _merged(rankings: Sequence[list[Hit]]) -> list[Hit]:
+    """Scores do not compare across namespaces, so strengths, which do, take their place."""
+    for hits in filter(None, rankings):
+        strengths = hits[0].ranking.strengths.tolist()
+        for hit in hits:
+            hit.score = strengths[hit.position]
+    return sorted((hit for hits in rankings for hit in hits), key=lambda hit: -hit.score)

@@ -1,0 +1,185 @@
+"""What `Memory` returns."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from flymem.memory.search import Ranking
+from flymem.memory.times import to_datetime
+from flymem.store import Row
+
+_EXPORTED = (
+    *("namespace", "id", "text", "speaker", "session", "at", "metadata", "expires", "kind", "importance"),
+    *("sources", "status", "derived", "created_at", "updated_at", "version"),
+    *("uses", "last_used", "last_checked"),
+)
+
+
+class Record:
+    """One version of a memory, as it was read. Fields are decoded when asked for, which keeps recall fast."""
+
+    __slots__ = ("_row", "namespace")
+
+    def __init__(self, namespace: str, row: Row) -> None:
+        self.namespace = namespace
+        self._row = row
+
+    @property
+    def id(self) -> str:
+        return self._row.id
+
+    @property
+    def text(self) -> str:
+        return self._row.text
+
+    @property
+    def speaker(self) -> str | None:
+        return self._row.speaker
+
+    @property
+    def session(self) -> str | None:
+        return self._row.session
+
+    @property
+    def at(self) -> datetime | None:
+        """When it happened, in the offset that it was given in."""
+        return _moment(self._row.instant, self._row.utc_offset)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A fresh copy: use `revise` to change it."""
+        return json.loads(self._row.metadata) if self._row.metadata else {}
+
+    @property
+    def expires(self) -> datetime | None:
+        return _moment(self._row.expires)
+
+    @property
+    def indexed(self) -> bool:
+        return self._row.codes is not None
+
+    @property
+    def kind(self) -> str:
+        return self._row.kind
+
+    @property
+    def importance(self) -> int | None:
+        return self._row.importance
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return sources_of(self._row)
+
+    @property
+    def status(self) -> str:
+        return self._row.status
+
+    @property
+    def derived(self) -> bool:
+        return bool(self._row.derived)
+
+    @property
+    def created_at(self) -> datetime:
+        return to_datetime(self._row.created)
+
+    @property
+    def updated_at(self) -> datetime:
+        return to_datetime(self._row.updated)
+
+    @property
+    def version(self) -> int:
+        return self._row.version
+
+    @property
+    def uses(self) -> int:
+        return self._row.uses
+
+    @property
+    def last_used(self) -> datetime | None:
+        return _moment(self._row.last_used)
+
+    @property
+    def last_checked(self) -> datetime | None:
+        return _moment(self._row.last_checked)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON, and for `Memory.ingest`."""
+        return {name: _plain(getattr(self, name)) for name in _EXPORTED} | {"index": self.indexed}
+
+    def chronology(self) -> tuple[bool, int, str, int]:
+        """A sort key: undated first, then by time, then in the order remembered."""
+        return self._row.instant is not None, self._row.instant or 0, self.namespace, self._row.key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Record) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((self.namespace, self.id, self.version))
+
+    def __repr__(self) -> str:
+        fields = self.to_dict()
+        shown = ("id", "text", "speaker", "session", "at", "metadata", "score")
+        return f"{type(self).__name__}({', '.join(f'{n}={fields[n]!r}' for n in shown if fields.get(n))})"
+
+
+class Hit(Record):
+    """`score` ranks one query's hits. `similarity` estimates the cosine, and compares across queries."""
+
+    __slots__ = ("position", "ranking", "score", "similarity")
+
+    def __init__(
+        self, namespace: str, row: Row, score: float, similarity: float, ranking: Ranking, position: int
+    ) -> None:
+        self.namespace = namespace
+        self._row = row
+        self.score = score
+        self.similarity = similarity
+        self.ranking = ranking
+        self.position = position
+
+    def explain(self) -> dict[str, float]:
+        """What each signal added to the score within the hit's namespace."""
+        return self.ranking.explain(self.position)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"score": self.score, "similarity": self.similarity}
+
+
+class Ingested(NamedTuple):
+    added: int
+    revised: int
+    unchanged: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    """About the whole store. `embedder` is None for a function; all three are None until they are settled."""
+
+    location: str
+    format: int
+    embedder: str | None
+    code: str | None
+    dimension: int | None
+    disk_bytes: int
+    code_bytes: int
+    memories: int
+    namespaces: dict[str, int]
+
+
+def sources_of(row: Row) -> tuple[str, ...]:
+    return tuple(json.loads(row.sources)) if row.sources else ()
+
+
+def is_live(row: Row, now: int) -> bool:
+    return row.expires is None or row.expires > now
+
+
+def _moment(instant: int | None, offset: int = 0) -> datetime | None:
+    return None if instant is None else to_datetime(instant, offset)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return list(value) if isinstance(value, tuple) else value

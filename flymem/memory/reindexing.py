@@ -1,0 +1,52 @@
+"""Moves a whole store to another embedder or code.
+
+Texts are embedded with no lock held, and the new codes wait outside the store. One transaction then swaps
+them in, so an interruption at any point leaves the store as it was.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from flymem.embedders import Embedder
+from flymem.errors import ConflictError
+from flymem.memory.arguments import Progress
+from flymem.memory.coding import Coding, coding_of, new_profile
+from flymem.memory.engine import Engine
+from flymem.memory.times import clock
+from flymem.store import Reader, Scratch
+
+_TEXTS_AT_ONCE = 1024
+
+
+def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progress: Progress | None) -> int:
+    store = engine.store
+    old = store.profile()
+    embedder = embedder or engine.coder.embedder_for(old)
+    profile = new_profile(old.epoch + 1, embedder, code or old.code)
+    coding = coding_of(profile, embedder)
+    with closing(Scratch()) as scratch:
+        for namespace in store.namespaces(clock()):
+            for codes in _recoded(store.reader(namespace), coding, scratch):
+                if progress:
+                    progress(len(codes))
+        count = 0
+        with store.write(exclusive=True) as transaction:
+            if transaction.epoch() != old.epoch:
+                raise ConflictError("another process changed the store's embedder or code meanwhile")
+            transaction.set_profile(profile)
+            for namespace in transaction.namespaces():
+                writer = transaction.writer(namespace)
+                # Only what was written since the first pass is embedded under the lock.
+                for codes in _recoded(writer, coding, scratch):
+                    writer.recode(codes)
+                    count += len(codes)
+    engine.coder.adopt(coding)
+    return count
+
+
+def _recoded(reader: Reader, coding: Coding, scratch: Scratch) -> Iterator[list[tuple[int, bytes]]]:
+    for batch in reader.scan(("text", "codes")):
+        indexed = [(key, text) for key, text, codes in batch if codes is not None]
+        for start in range(0, len(indexed), _TEXTS_AT_ONCE):
+            keys, texts = zip(*indexed[start : start + _TEXTS_AT_ONCE], strict=True)
+            yield list(zip(keys, scratch.computed(texts, coding.encode), strict=True))

@@ -1,0 +1,180 @@
+"""Writing: embed first with no lock held, then commit, and start over if the codes went stale meanwhile."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from tempfile import SpooledTemporaryFile
+from typing import Any, TypeVar
+
+from flymem.errors import ConflictError, NotFoundError, StoreError
+from flymem.memory import editing
+from flymem.memory.arguments import Progress
+from flymem.memory.drafts import Draft, check_text
+from flymem.memory.editing import StaleCodesError
+from flymem.memory.engine import Engine
+from flymem.memory.records import Ingested, Record
+from flymem.store import Reader, Row, Transaction
+
+T = TypeVar("T")
+
+_BATCH_ITEMS = 1024
+_BATCH_CHARS = 2_000_000
+_SPOOL_IN_RAM_BYTES = 4 * 2**20
+
+
+@dataclass
+class _Batch:
+    drafts: dict[str, list[Draft]]  # by namespace
+    epoch: int | None = None  # of the codes in the drafts, if they have any
+
+    def indexed(self) -> list[Draft]:
+        return [draft for drafts in self.drafts.values() for draft in drafts if draft.row.codes is not None]
+
+
+class _Spool:
+    """Batches in a temporary file that has no name, and so goes with the process."""
+
+    def __init__(self, batches: Iterable[_Batch], stack: ExitStack) -> None:
+        self._file = stack.enter_context(SpooledTemporaryFile(_SPOOL_IN_RAM_BYTES))  # noqa: SIM115
+        self._count = 0
+        for batch in batches:
+            try:
+                pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
+            except OSError as error:
+                raise StoreError(f"cannot hold the import in the temporary folder: {error}") from error
+            self._count += 1
+
+    def __iter__(self) -> Iterator[_Batch]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))
+
+
+def remember(
+    engine: Engine, namespace: str, drafts: Iterable[Draft], progress: Progress | None
+) -> list[Record]:
+    def apply(transaction: Transaction, batches: Iterable[_Batch]) -> list[Record]:
+        return [Record(namespace, row) for row, _ in _put(transaction, batches, keep=False)]
+
+    return _save(engine, list(drafts), False, progress, list, apply)
+
+
+def ingest(engine: Engine, drafts: Iterable[Draft], keep: bool, progress: Progress | None) -> Ingested:
+    def apply(transaction: Transaction, batches: Iterable[_Batch]) -> Ingested:
+        counts = [0, 0, 0]
+        for _, outcome in _put(transaction, batches, keep):
+            counts[outcome] += 1
+        return Ingested(*counts)
+
+    with ExitStack() as stack:
+        return _save(engine, drafts, keep, progress, lambda batches: _Spool(batches, stack), apply)
+
+
+def revise(
+    engine: Engine, namespace: str, id: str, changes: Mapping[str, Any], if_version: int | None
+) -> Record:
+    while True:
+        old, new = _revision(engine.store.reader(namespace), id, changes, if_version)
+        text, codes, epoch = new.text, b"", None
+        if new.codes is not None and not editing.has_codes_for(old, text):
+            coding = engine.coder.latest()
+            [codes], epoch = coding.encode([text]), coding.epoch
+        with suppress(StaleCodesError), engine.write(namespace) as transaction:
+            _check_epoch(transaction, epoch)
+            writer = transaction.writer(namespace)
+            old, new = _revision(writer, id, changes, if_version)
+            row = editing.revise(writer, old, new, codes if new.text == text else b"")[0]
+            return Record(namespace, row)
+
+
+def _revision(reader: Reader, id: str, changes: Mapping[str, Any], if_version: int | None) -> tuple[Row, Row]:
+    old = editing.live_rows(reader, [id]).get(id)
+    if old is None:
+        raise NotFoundError(f"no memory has the id {id!r} in namespace {reader.namespace!r}")
+    if if_version is not None and old.version != if_version:
+        raise ConflictError(f"memory {id!r} is at version {old.version}, not {if_version}: read it again")
+    # A verdict on the old text says nothing about the new one.
+    base = old if changes.get("text", old.text) == old.text else old._replace(status="none")
+    new = base._replace(**changes)
+    check_text(new)
+    return old, new
+
+
+def _save(
+    engine: Engine,
+    drafts: Iterable[Draft],
+    keep: bool,
+    progress: Progress | None,
+    hold: Callable[[Iterable[_Batch]], Iterable[_Batch]],
+    apply: Callable[[Transaction, Iterable[_Batch]], T],
+) -> T:
+    namespaces: set[str] = set()
+    retrying = False
+
+    def embedded(batches: Iterable[_Batch]) -> Iterator[_Batch]:
+        for batch in batches:
+            _embed(engine, batch, batch.indexed() if retrying else _lacking_codes(engine, batch, keep))
+            namespaces.update(batch.drafts)
+            if progress and not retrying:
+                progress(sum(map(len, batch.drafts.values())))
+            yield batch
+
+    batches: Iterable[_Batch] = _batched(drafts)
+    while True:
+        batches = hold(embedded(batches))
+        with suppress(StaleCodesError), engine.write(*namespaces) as transaction:
+            return apply(transaction, batches)
+        retrying = True
+        engine.coder.latest()
+
+
+def _batched(drafts: Iterable[Draft]) -> Iterator[_Batch]:
+    batch, items, chars = _Batch(defaultdict(list)), 0, 0
+    for draft in drafts:
+        batch.drafts[draft.namespace].append(draft)
+        items += 1
+        chars += len(draft.row.text) + len(draft.row.metadata or "")
+        if items >= _BATCH_ITEMS or chars >= _BATCH_CHARS:
+            yield batch
+            batch, items, chars = _Batch(defaultdict(list)), 0, 0
+    if items:
+        yield batch
+
+
+def _embed(engine: Engine, batch: _Batch, drafts: list[Draft]) -> None:
+    """Codes that an earlier try made are kept, unless the store has been reindexed since."""
+    if drafts:
+        coding = engine.coder.current()
+        if batch.epoch == coding.epoch:
+            drafts = [draft for draft in drafts if not draft.codes]
+        batch.epoch = coding.epoch
+        for draft, codes in zip(drafts, coding.encode([draft.row.text for draft in drafts]), strict=True):
+            draft.codes = codes
+
+
+def _lacking_codes(engine: Engine, batch: _Batch, keep: bool) -> list[Draft]:
+    """What exists is not embedded again: it is left alone, or lends its codes if the text is the same."""
+    stored = {
+        namespace: editing.live_rows(engine.store.reader(namespace), [d.row.id for d in drafts if d.named])
+        for namespace, drafts in batch.drafts.items()
+    }
+    return [
+        draft
+        for draft in batch.indexed()
+        if (old := stored[draft.namespace].get(draft.row.id)) is None
+        or not (keep or editing.has_codes_for(old, draft.row.text))
+    ]
+
+
+def _put(transaction: Transaction, batches: Iterable[_Batch], keep: bool) -> Iterator[tuple[Row, int]]:
+    for batch in batches:
+        _check_epoch(transaction, batch.epoch)
+        for namespace, drafts in batch.drafts.items():
+            yield from editing.put(transaction.writer(namespace), drafts, keep=keep)
+
+
+def _check_epoch(transaction: Transaction, epoch: int | None) -> None:
+    if epoch is not None and epoch != transaction.epoch():
+        raise StaleCodesError

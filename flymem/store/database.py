@@ -1,0 +1,40 @@
+"""All that differs between databases. The SQL above it is shared, and marks parameters with `?`."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+
+class Connection(Protocol):
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    def insert(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Add rows by the fastest way that the database has."""
+
+
+class Database(Protocol):
+    """Safe across threads and forks. Every failure of the driver is raised as a `StoreError`."""
+
+    location: str  # fit to show: it holds no password
+    remote: bool  # whether a query costs a round trip, so that it pays to guess that nothing has changed
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """Run one statement that only reads."""
+
+    def transaction(self, *, exclusive: bool, wait: bool) -> AbstractContextManager[Connection]:
+        """Commit durably, or roll back on an exception.
+
+        An exclusive transaction overlaps no other. Without `wait`, a busy database is an error.
+        """
+
+    def mark_for_erasure(self, connection: Connection) -> None:
+        """Record, in the transaction that deletes text, that `erase` has work to do."""
+
+    def erase(self, *, wait: bool) -> bool:
+        """Remove the copies of deleted text that the database still has. False if that was blocked."""
+
+    def disk_bytes(self) -> int: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,107 @@
+"""Reading one namespace, inside a transaction or outside of one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from flymem.store.changelog import ABSENT, decode_runs
+from flymem.store.rows import Row
+from flymem.store.schema import COLUMNS, LIVE
+
+Query = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
+T = TypeVar("T")
+
+SCAN_ROWS = 5000
+_MAX_LISTED = 500
+_VERSION = "SELECT version FROM namespaces WHERE namespace = ?"
+
+
+def listed(values: Sequence[T]) -> Iterator[tuple[str, Sequence[T]]]:
+    """`values` in parts that fit one statement, each with its `(?, ?, ...)`."""
+    for start in range(0, len(values), _MAX_LISTED):
+        part = values[start : start + _MAX_LISTED]
+        yield f"({'?,' * (len(part) - 1)}?)", part
+
+
+class Reader:
+    """Calls without a `now` return expired rows too.
+
+    `namespace || ''` has a query go by the index of expiries, and not read the whole namespace.
+    """
+
+    def __init__(self, query: Query, namespace: str) -> None:
+        self._query = query
+        self.namespace = namespace
+
+    def version(self) -> int:
+        found = self._query(_VERSION, (self.namespace,))
+        return int(found[0][0]) if found else ABSENT
+
+    def changed_keys(self, since: int, version: int) -> list[int] | None:
+        """The keys touched after `since` and up to `version`; None if the log does not reach that far."""
+        entries = self._query(
+            "SELECT runs FROM changes WHERE namespace = ? AND version > ? AND version <= ?",
+            (self.namespace, since, version),
+        )
+        return decode_runs(runs for (runs,) in entries) if len(entries) == version - since else None
+
+    def fetch(self, keys: Sequence[int]) -> tuple[list[Row], int]:
+        """The rows in no order, and the namespace's version as they were read, in one round trip."""
+        found = self._matching(f"SELECT {COLUMNS}, ({_VERSION}) FROM memories", "key", keys, self.namespace)
+        if not found or len(keys) > _MAX_LISTED:
+            return [Row._make(row[:-1]) for row in found], self.version()
+        return [Row._make(row[:-1]) for row in found], found[0][-1]
+
+    def by_keys(self, keys: Sequence[int]) -> list[Row]:
+        return sorted(map(Row._make, self._matching(f"SELECT {COLUMNS} FROM memories", "key", keys)))
+
+    def by_ids(self, ids: Sequence[str]) -> dict[str, Row]:
+        rows = map(Row._make, self._matching(f"SELECT {COLUMNS} FROM memories", "id", ids))
+        return {row.id: row for row in rows}
+
+    def history(self, keys: Sequence[int]) -> list[Row]:
+        """Earlier versions, oldest first."""
+        rows = map(Row._make, self._matching(f"SELECT {COLUMNS} FROM history", "key", keys))
+        return sorted(rows, key=lambda row: row.version)
+
+    def citing(self, ids: Sequence[str]) -> list[Row]:
+        """The memories that have, or in an earlier version had, one of these as a source."""
+        found = self._matching("SELECT key FROM citations", "source", ids)
+        return self.by_keys(sorted({key for (key,) in found}))
+
+    def count(self, now: int) -> int:
+        # Two counts over indexes are much faster than one that has to read every row.
+        sql = """SELECT (SELECT count(*) FROM memories WHERE namespace = ?)
+                      - (SELECT count(*) FROM memories WHERE expires <= ? AND namespace || '' = ?)"""
+        return int(self._query(sql, (self.namespace, now, self.namespace))[0][0])
+
+    def expiries(self, now: int) -> tuple[list[int], int | None]:
+        """The keys of expired memories, and a moment before which no other will expire."""
+        sql = "SELECT key FROM memories WHERE expires <= ? AND namespace || '' = ?"
+        keys = [key for (key,) in self._query(sql, (now, self.namespace))]
+        return keys, self._query("SELECT min(expires) FROM memories WHERE expires > ?", (now,))[0][0]
+
+    def page(self, now: int, limit: int | None, offset: int) -> list[Row]:
+        sql = f"SELECT {COLUMNS} FROM memories WHERE namespace = ? AND {LIVE} ORDER BY key LIMIT ? OFFSET ?"
+        most = 2**62
+        found = self._query(sql, (self.namespace, now, min(limit or most, most), min(offset, most)))
+        return list(map(Row._make, found))
+
+    def scan(self, fields: Sequence[str] = Row._fields[1:]) -> Iterator[list[tuple[Any, ...]]]:
+        """Batches of `(key, *fields)` in order. No lock is held between two batches."""
+        sql = f"""SELECT key, {", ".join(fields)} FROM memories
+                  WHERE namespace = ? AND key > ? ORDER BY key LIMIT ?"""
+        after = -1
+        while batch := self._query(sql, (self.namespace, after, SCAN_ROWS)):
+            yield batch
+            if len(batch) < SCAN_ROWS:
+                return
+            after = batch[-1][0]
+
+    def _matching(
+        self, select: str, column: str, values: Sequence[Any], *first: Any
+    ) -> list[tuple[Any, ...]]:
+        found = []
+        for marks, part in listed(values):
+            sql = f"{select} WHERE namespace = ? AND {column} IN {marks}"
+            found += self._query(sql, (*first, self.namespace, *part))
+        return found

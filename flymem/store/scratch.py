@@ -1,0 +1,37 @@
+"""Room on disk for results that are not to enter the store yet."""
+
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+
+import apsw
+
+from flymem.errors import StoreError
+from flymem.store.reader import listed
+
+
+class Scratch:
+    """Bytes by the digest of a text, in a temporary database that has no name and goes with the process."""
+
+    def __init__(self) -> None:
+        self._database = apsw.Connection("")
+        self._database.execute("PRAGMA journal_mode = OFF").fetchall()
+        self._database.execute("CREATE TABLE results (digest BLOB PRIMARY KEY, value BLOB)")
+
+    def computed(self, texts: Sequence[str], compute: Callable[[list[str]], list[bytes]]) -> list[bytes]:
+        """Calls `compute` only on the texts that it has not seen."""
+        digests = [blake2b(text.encode(), digest_size=16).digest() for text in texts]
+        known: dict[bytes, bytes] = {}
+        try:
+            for marks, part in listed(digests):
+                known.update(self._database.execute(f"SELECT * FROM results WHERE digest IN {marks}", part))
+            new = {digest: text for digest, text in zip(digests, texts, strict=True) if digest not in known}
+            results = dict(zip(new, compute(list(new.values())), strict=True))
+            with self._database:
+                self._database.executemany("INSERT INTO results VALUES (?, ?)", results.items())
+        except apsw.Error as error:
+            raise StoreError(f"cannot write to the temporary folder: {error}") from error
+        known |= results
+        return [known[digest] for digest in digests]
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,54 @@
+"""The store as `Memory` sees it, over any `Database`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from flymem.store.database import Database
+from flymem.store.reader import Reader
+from flymem.store.rows import Profile
+from flymem.store.writer import Transaction
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def reader(self, namespace: str) -> Reader:
+        return Reader(self.database.query, namespace)
+
+    @contextmanager
+    def write(self, *, exclusive: bool = False, wait: bool = True) -> Iterator[Transaction]:
+        """All or nothing, and durable once the block has ended."""
+        with self.database.transaction(exclusive=exclusive, wait=wait) as connection:
+            transaction = Transaction(connection)
+            yield transaction
+            if transaction.finish():
+                self.database.mark_for_erasure(connection)
+
+    def epoch(self) -> int:
+        return int(self.database.query("SELECT epoch FROM profile")[0][0])
+
+    def profile(self) -> Profile:
+        return Profile._make(self.database.query(f"SELECT {', '.join(Profile._fields)} FROM profile")[0])
+
+    def namespaces(self, now: int, prefix: str = "") -> list[str]:
+        """Those with a live memory, sorted."""
+        found = self.database.query(
+            """SELECT namespace FROM namespaces AS n WHERE substr(namespace, 1, ?) = ? AND EXISTS (
+               SELECT 1 FROM memories WHERE namespace = n.namespace AND (expires IS NULL OR expires > ?))""",
+            (len(prefix), prefix, now),
+        )
+        return sorted(name for (name,) in found)
+
+    def code_bytes(self) -> int:
+        return int(self.database.query("SELECT sum(length(codes)) FROM memories")[0][0] or 0)
+
+    def expired(self, now: int) -> dict[str, list[int]]:
+        """The keys of expired memories, by namespace."""
+        keys = defaultdict(list)
+        for name, key in self.database.query(
+            "SELECT namespace, key FROM memories WHERE expires <= ?", (now,)
+        ):
+            keys[name].append(key)
+        return keys

@@ -1,0 +1,137 @@
+"""Writing: a transaction, and its hold on each namespace that it changes."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from flymem.store.changelog import KEPT_COMMITS, TRIM_EVERY, encode_runs, first_version
+from flymem.store.database import Connection
+from flymem.store.reader import Reader, listed
+from flymem.store.rows import Profile, Row
+from flymem.store.schema import COLUMNS
+
+_ASSIGNMENTS = ", ".join(f"{field} = ?" for field in Row._fields[2:])
+_ONE_ROW = "WHERE namespace = ? AND key = ?"
+_ROW_TABLES = ("memories", "history", "citations")
+
+
+class Writer(Reader):
+    """One namespace, locked against other writers until the transaction ends."""
+
+    def __init__(self, connection: Connection, namespace: str) -> None:
+        super().__init__(connection.execute, namespace)
+        self._connection = connection
+        self._touched = array("q")
+        self.deleted = False
+        [(self._version, self._first_key)] = connection.execute(
+            """INSERT INTO namespaces VALUES (?, ?, 0)
+               ON CONFLICT (namespace) DO UPDATE SET version = namespaces.version + 1
+               RETURNING version, next_key""",
+            (namespace, first_version()),
+        )
+        self._next_key: int = self._first_key
+
+    def new_key(self) -> int:
+        self._next_key += 1
+        return self._next_key - 1
+
+    def insert(self, rows: Sequence[Row]) -> None:
+        self._append("memories", rows)
+        self._touched.extend(row.key for row in rows)
+
+    def update(self, rows: Sequence[Row]) -> None:
+        sql = f"UPDATE memories SET {_ASSIGNMENTS} {_ONE_ROW}"
+        self._connection.execute_many(sql, ((*row[2:], self.namespace, row.key) for row in rows))
+        self._touched.extend(row.key for row in rows)
+
+    def archive(self, rows: Sequence[Row]) -> None:
+        self._append("history", [row._replace(codes=row.codes and b"") for row in rows])
+
+    def cite(self, key: int, sources: Iterable[str]) -> None:
+        sql = "INSERT INTO citations VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self._connection.execute_many(sql, ((self.namespace, key, source) for source in sources))
+
+    def record_use(self, usage: Iterable[tuple[str, int, int | None, int | None]]) -> None:
+        """Takes (id, uses to add, last use, last check). Nothing indexed changes, so nothing is logged."""
+        self._connection.execute_many(
+            """UPDATE memories SET uses = uses + ?, last_used = coalesce(?, last_used),
+               last_checked = coalesce(?, last_checked) WHERE namespace = ? AND id = ?""",
+            ((*values, self.namespace, id) for id, *values in usage),
+        )
+
+    def recode(self, codes: Iterable[tuple[int, bytes]]) -> None:
+        """Takes (key, codes). Goes with `Transaction.set_profile`, which has every reader load again."""
+        sql = f"UPDATE memories SET codes = ? {_ONE_ROW}"
+        self._connection.execute_many(sql, ((code, self.namespace, key) for key, code in codes))
+
+    def delete(self, keys: Sequence[int]) -> None:
+        for marks, part in listed(keys):
+            for table in _ROW_TABLES:
+                sql = f"DELETE FROM {table} WHERE namespace = ? AND key IN {marks}"
+                self._connection.execute(sql, (self.namespace, *part))
+            self.deleted = True
+        self._touched.extend(keys)
+
+    def clear(self) -> None:
+        self._drop_from(*_ROW_TABLES)
+        self.deleted = True
+
+    def finish(self) -> None:
+        if (self.deleted or self._next_key == 0) and self._is_empty():
+            # The name of a namespace can itself say who it was about.
+            self._drop_from("changes", "namespaces")
+        else:
+            self._log()
+
+    def _log(self) -> None:
+        execute, namespace = self._connection.execute, self.namespace
+        if self._next_key != self._first_key:
+            execute("UPDATE namespaces SET next_key = ? WHERE namespace = ?", (self._next_key, namespace))
+        runs = encode_runs(np.sort(np.frombuffer(self._touched, np.int64)))
+        execute("INSERT INTO changes VALUES (?, ?, ?)", (namespace, self._version, runs))
+        if self._version % TRIM_EVERY == 0:
+            oldest = self._version - KEPT_COMMITS
+            execute("DELETE FROM changes WHERE namespace = ? AND version <= ?", (namespace, oldest))
+
+    def _append(self, table: str, rows: Sequence[Row]) -> None:
+        if rows:
+            self._connection.insert(table, f"namespace, {COLUMNS}", ((self.namespace, *row) for row in rows))
+
+    def _is_empty(self) -> bool:
+        return not self._query("SELECT 1 FROM memories WHERE namespace = ? LIMIT 1", (self.namespace,))
+
+    def _drop_from(self, *tables: str) -> None:
+        for table in tables:
+            self._connection.execute(f"DELETE FROM {table} WHERE namespace = ?", (self.namespace,))
+
+
+class Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._writers: dict[str, Writer] = {}
+
+    def writer(self, namespace: str) -> Writer:
+        """Take several in sorted order, so that two transactions cannot wait for each other."""
+        if namespace not in self._writers:
+            self._writers[namespace] = Writer(self._connection, namespace)
+        return self._writers[namespace]
+
+    def namespaces(self) -> list[str]:
+        return sorted(name for (name,) in self._connection.execute("SELECT namespace FROM namespaces"))
+
+    def epoch(self) -> int:
+        return int(self._connection.execute("SELECT epoch FROM profile")[0][0])
+
+    def set_profile(self, profile: Profile) -> None:
+        """Needs an exclusive transaction, and comes before any `writer`."""
+        execute = self._connection.execute
+        execute(f"UPDATE profile SET {', '.join(f'{field} = ?' for field in Profile._fields)}", profile)
+        # A version with no entry in the log has every reader load the namespace again.
+        execute("UPDATE namespaces SET version = version + 1")
+
+    def finish(self) -> bool:
+        """Log the changes, and say whether any text was deleted."""
+        for writer in self._writers.values():
+            writer.finish()
+        return any(writer.deleted for writer in self._writers.values())
