@@ -16,7 +16,7 @@ BITS_PER_UNIT = 11  # Names one of 2,000 units.
 def average_precisions(relevant: Mask, wanted: int) -> Floats:
     """One for each row of a whole ranking, best first."""
     precisions = np.cumsum(relevant, axis=1) / np.arange(1, relevant.shape[1] + 1)
-    return (precisions * relevant).sum(axis=1) / wanted
+    return np.asarray((precisions * relevant).sum(axis=1) / wanted, np.float32)
 
 
 def measure(method: str, memories: Floats, questions: Floats, asked: Ids, seeds: int) -> list[str]:

@@ -43,14 +43,15 @@ class Bootstrap:
             for name in dict.fromkeys(labels[scored].tolist())
         }
 
-    def totals(self, categories: Iterable[str], cell: tuple[int, ...]) -> tuple[Values, Values]:
+    def totals(self, categories: Iterable[str], cell: tuple[int, int, int]) -> tuple[Values, Values]:
         """The sum of one cell's values and the number of questions in it: observed, then resampled."""
+        method, metric, k = cell
         both = np.zeros((1 + RESAMPLES, 2))
         for name in categories:
-            both += self._sums[name][:, :, *cell]
+            both += self._sums[name][:, :, method, metric, k]
         return both[:, 0], both[:, 1]
 
-    def means(self, categories: Iterable[str], cell: tuple[int, ...]) -> Values:
+    def means(self, categories: Iterable[str], cell: tuple[int, int, int]) -> Values:
         sums, counts = self.totals(categories, cell)
         return sums / np.where(counts > 0, counts, np.nan)
 

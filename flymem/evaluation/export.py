@@ -33,7 +33,7 @@ def export_contexts(
 ) -> int:
     """Write one line for every question, whole or not at all, and return how many."""
     label = method if isinstance(method, str) else "custom"
-    return _export(dataset, {label: method}, {(label, *cutoffs([k])): Path(path)}, **options)
+    return _export(dataset, {label: method}, {(label, cutoffs([k])[0]): Path(path)}, **options)
 
 
 def export_grid(

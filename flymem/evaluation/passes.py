@@ -31,7 +31,7 @@ def corpora(dataset: Dataset, embedder: Model, center: bool, progress: Progress 
         nonlocal embedded
         embedded += more
         if more:
-            report("texts embedded", embedded, None)
+            report("embeddings ready", embedded, None)
 
     model = load_embedder(embedder)
     cached = model if isinstance(model, CachedEmbedder) else CachedEmbedder(model, count_embedded)

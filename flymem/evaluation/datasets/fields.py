@@ -15,7 +15,7 @@ from flymem.files import read_json_array
 
 T = TypeVar("T")
 
-_JSON_NAMES = {str: "a string", list: "an array", dict: "an object"}
+_JSON_NAMES: dict[type, str] = {str: "a string", list: "an array", dict: "an object"}
 
 
 def read_conversations(
