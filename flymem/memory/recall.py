@@ -122,9 +122,8 @@ def _hits(namespace: str, ranking: Ranking, rows: Mapping[int, Row]) -> list[Hit
 
 
 def _merged(rankings: Sequence[list[Hit]]) -> list[Hit]:
-    """Scores do not compare across namespaces, so strengths, which do, take their place."""
-    for hits in filter(None, rankings):
-        strengths = hits[0].ranking.strengths.tolist()
-        for hit in hits:
-            hit.score = strengths[hit.position]
+    """Scores do not compare across namespaces, so each one's n-th hit gets its n-th best similarity."""
+    for hits in rankings:
+        for hit, score in zip(hits, sorted((hit.similarity for hit in hits), reverse=True), strict=True):
+            hit.score = score
     return sorted((hit for hits in rankings for hit in hits), key=lambda hit: -hit.score)

@@ -1,0 +1,146 @@
+import operator
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flymem.errors import InputError, LimitError
+from tests.memory.helpers import ids, opened
+
+RANGES = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+ORDERED = [0, 1, 1.0, -2.5, 2**53, 2**53 + 1, float(2**53), 2**53 - 1, 10**400, "", "1", "a", "true"]
+VALUES = [*ORDERED, True, False, None, [1], [True], [], {"x": 1}]
+
+keys = st.sampled_from("ab")
+values = st.sampled_from(VALUES)
+comparisons = st.one_of(
+    st.tuples(st.sampled_from(["$eq", "$ne"]), values),
+    st.tuples(st.sampled_from(["$in", "$nin"]), st.lists(values, max_size=3)),
+    st.tuples(st.sampled_from(list(RANGES)), st.sampled_from(ORDERED)),
+)
+wheres = st.recursive(
+    st.dictionaries(keys, st.lists(comparisons, min_size=1, max_size=2).map(dict), min_size=1),
+    lambda inner: st.dictionaries(
+        st.sampled_from(["$and", "$or"]), st.lists(inner, min_size=1, max_size=3), min_size=1
+    ),
+    max_leaves=4,
+)
+
+
+def same(a, b):
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    return a == b and isinstance(a, bool) == isinstance(b, bool)
+
+
+def holds(value, how, operand):
+    if how in RANGES:
+        comparable = (str,) if isinstance(operand, str) else (int, float)
+        return type(value) in comparable and RANGES[how](value, operand)
+    among = any(same(value, one) for one in (operand if how in ("$in", "$nin") else [operand]))
+    return among == (how in ("$eq", "$in"))
+
+
+def matches(metadata, where):
+    return all(
+        {"$and": all, "$or": any}[key](matches(metadata, part) for part in test)
+        if key.startswith("$")
+        else key in metadata and all(holds(metadata[key], *pair) for pair in test.items())
+        for key, test in where.items()
+    )
+
+
+def test_where_agrees_with_a_plain_evaluation(memory):
+    options = [{}, *({"a": value} for value in VALUES)]
+    stored = [first | second for first in options for second in [{}, *({"b": v} for v in VALUES[::3])]]
+    memory.remember_many({"id": str(n), "text": "note", "metadata": m} for n, m in enumerate(stored))
+
+    @settings(max_examples=200, deadline=None, derandomize=True, database=None)
+    @given(wheres)
+    def check(where):
+        expected = [str(n) for n, metadata in enumerate(stored) if matches(metadata, where)]
+        assert ids(memory.list(where=where)) == expected
+        assert set(ids(memory.recall("note", k=500, where=where))) == set(expected)
+
+    check()
+
+
+def test_three_matches_among_many_all_come_back(memory):
+    rare = {17, 6000, 11_999}
+    memory.remember_many(
+        {"id": str(n), "text": "zebra" if n in rare else "tea", "metadata": {"rare": n in rare}}
+        for n in range(12_000)
+    )
+    assert {int(hit.id) for hit in memory.recall("tea", where={"rare": True})} == rare
+
+
+def test_filters_follow_writes_from_elsewhere(memory, other):
+    memory.remember("one", id="a", metadata={"n": "x"}, speaker="Ada")
+    assert ids(memory.recall("one", where={"n": "x"}, speaker="Ada")) == ["a"]
+    other.revise("a", metadata={"n": 2})
+    other.remember("two", id="b", metadata={"n": "x"}, speaker="Ada")
+    assert ids(memory.recall("one", where={"n": "x"}, speaker="Ada")) == ["b"]
+    assert ids(memory.recall("one", where={"n": {"$gt": 1}})) == ["a"]
+    other.forget("b")
+    assert memory.list(where={"n": "x"}) == []
+
+
+def test_dotted_keys_reach_nested_values_and_a_literal_key_wins(memory):
+    memory.remember("x", id="nested", metadata={"a": {"b": 1}})
+    memory.remember("x", id="both", metadata={"a": {"b": 1}, "a.b": 2})
+    assert ids(memory.list(where={"a.b": 1})) == ["nested"]
+    assert ids(memory.list(where={"a.b": 2})) == ["both"]
+    assert ids(memory.list(where={"a": {"b": 1}})) == ["nested", "both"]
+
+
+def test_speaker_session_and_kind(memory):
+    memory.remember("x", id="a", speaker="Ada", session="1")
+    memory.remember("x", id="b", speaker="Bob", session="1", kind="plan")
+    memory.remember("x", id="c", metadata={"speaker": "Ada"})
+    assert ids(memory.recall("x", speaker="Ada")) == ["a"]
+    assert ids(memory.list(speaker=["Ada", "Bob"], session="1", kind="observation")) == ["a"]
+    assert ids(memory.context("x", kind="plan").hits) == ["b"]
+    assert memory.list(speaker=[]) == []
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Los_Angeles"])
+def test_instants_are_compared_in_any_zone(memory, monkeypatch, zone):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        memory.remember("x", id="a", at="2026-05-08T09:00+09:00")
+        memory.remember("x", id="undated", at=None)
+        found = [ids(memory.recall("x", **{bound: "2026-05-08T00:00"})) for bound in ("since", "until")]
+    time.tzset()
+    assert found == [["a"], []]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"n": {"$gtt": 3}}, r"\$gtt"),
+        ({"$not": {"n": 1}}, r"\$not"),
+        ({"n": {"$gt": 1, "other": 2}}, "other"),
+        ({"n": {"$in": "abc"}}, "list"),
+        ({"n": {"$gt": None}}, "number or a string"),
+        ({"n": object()}, "JSON"),
+        ({"$or": []}, "one or more"),
+        ({"$and": [{}]}, "empty"),
+        ("n = 3", "mapping"),
+    ],
+)
+def test_a_bad_filter_is_an_error_even_on_an_empty_store(where, message):
+    with opened() as memory, pytest.raises(InputError, match=message):
+        memory.recall("x", where=where)
+
+
+def test_a_huge_filter_is_refused():
+    deep = wide = {"n": 1}
+    for _ in range(5000):
+        deep = {"$and": [deep]}
+    for _ in range(20):
+        wide = {"$or": [wide] * 10}
+    for where in (deep, wide):
+        with opened() as memory, pytest.raises(LimitError):
+            memory.list(where=where)
