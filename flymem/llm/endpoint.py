@@ -65,7 +65,8 @@ class Endpoint:
         return content
 
     def _redacted(self, text: str) -> str:
-        return text.replace(self._key, "[key]")
+        edge = "" if len(self._key) >= SECRET_CHARACTERS else r"\b"
+        return re.sub(edge + re.escape(self._key) + edge, "[key]", text)
 
     def _own_headers(self) -> dict[str, Any]:
         """Cancel the headers that the SDK takes from OPENAI_* variables, which are meant for OpenAI."""

@@ -58,6 +58,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.send_header("Retry-After-Ms", "1")
+        if status == 307:
+            self.send_header("Location", payload)
         self.end_headers()
         self.wfile.write(data)
 

@@ -77,6 +77,13 @@ def test_each_key_goes_only_to_its_own_endpoint(monkeypatch):
     assert [KEY in text for text in seen] == [False, True, False]
 
 
+def test_a_key_does_not_follow_a_redirect_to_another_server(monkeypatch):
+    monkeypatch.setenv("MINE", KEY)
+    with Server(lambda _: "ok") as other, Server(lambda _: (307, other.url)) as server:
+        assert load_model(f"openai:m@{server.url},key_env=MINE")("hi") == "ok"
+    assert KEY not in str(other.requests)
+
+
 def test_a_key_that_the_server_echoes_reaches_no_output(monkeypatch):
     monkeypatch.setenv("MINE", KEY)
     replies = iter([f"you sent {KEY}", error(401, f"bad key {KEY}")])

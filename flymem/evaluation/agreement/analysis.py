@@ -82,13 +82,12 @@ def _file_result(
 
 def _by_category(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     groups: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.trial.question.unanswerable):
         question = outcome.trial.question
+        # LongMemEval spreads its unanswerable questions over the other categories.
+        name = "adversarial" if question.unanswerable else question.category
         if outcome.trial.arm == "as retrieved":
-            # LongMemEval spreads its unanswerable questions over the other categories.
-            groups.setdefault("adversarial" if question.unanswerable else question.category, []).append(
-                outcome
-            )
+            groups.setdefault(name, []).append(outcome)
     return groups
 
 

@@ -16,7 +16,7 @@ _PUNCTUATION = str.maketrans("", "", string.punctuation + "‘’“”")
 _UNCOUNTED = {"a", "an", "the", "and"}
 _SOURCE = r"(memor(y|ies)|context|conversations?|excerpts?|text)"
 _ABSTENTION = re.compile(
-    r"^(unknown|na|no answer|not (known|available|sure))$"
+    r"^(unknown|na|no answer|not? answerable|not (known|available|sure))$"
     r"|^(the answer is |this is |it is )?(unanswerable|not (mentioned|specified|stated|provided))\b"
     r"|\b(is|are) unanswerable\b|\bunanswerable$|\bnot (mentioned|specified|stated|provided)$"
     r"|^(sorry |im sorry )?(but )?i (do not|dont|cannot|cant) (know|tell|say|answer|find|determine)\b"
