@@ -68,8 +68,9 @@ def mcp(
     import asyncio
     from functools import partial
 
-    from flymem.integrations.mcp import make_server, serve_stdio
+    from flymem.integrations.mcp import check_location, make_server, serve_stdio
 
+    check_location(store)
     opener = partial(
         open_store, store, namespace, create=True, embedder=embedder, code=code, reranker=reranker
     )

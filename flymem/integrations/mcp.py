@@ -1,7 +1,7 @@
 """The memory tools as an MCP server.
 
 The SDK's low-level server is used because `MCPServer` derives schemas from Python signatures, and these
-tools are defined once, as schemas. Nothing slow is imported or opened before the handshake.
+tools are defined once, as schemas. Nothing slow is imported or loaded before the handshake.
 """
 
 import asyncio
@@ -12,11 +12,12 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from flymem.errors import FlymemError
+from flymem.errors import FlymemError, MismatchError, NotFoundError, StoreError
 from flymem.extras import require
 from flymem.integrations.tools import INSTRUCTIONS, TOOLS, MemoryTools, Tool
 from flymem.integrations.tools.definitions import Json
 from flymem.integrations.tools.dispatch import as_text
+from flymem.store import open_store
 
 require("mcp", "mcp")
 
@@ -28,6 +29,16 @@ if TYPE_CHECKING:
     from flymem.memory import Memory
 
 logger = logging.getLogger(__name__)
+
+
+def check_location(location: str) -> None:
+    """Raise now if it can never be a store, where the user sees it. Creates nothing, and loads no kernels."""
+    try:
+        open_store(location, create=False).database.close()
+    except MismatchError:
+        raise
+    except (NotFoundError, StoreError):
+        return
 
 
 def make_server(open_memory: Callable[[], "Memory"]) -> Server[Any]:
@@ -98,7 +109,7 @@ class _LateStore:
         try:
             self._opened().warm_up()
         except (FlymemError, OSError) as error:
-            logger.warning("flymem could not warm up: %s", error)
+            logger.warning("flymem could not open its store: %s", error)
 
 
 def _described(tool: Tool) -> types.Tool:

@@ -141,3 +141,9 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "numba", "apsw", "mcp", "onnxruntime", "matplotlib"}
+
+
+def test_mcp_refuses_at_once_what_can_never_be_a_store(flymem, write):
+    for location in ("", write("notes.txt", "somebody else's file, long enough to be no empty database")):
+        finished = flymem("mcp", location)
+        assert (finished.code, finished.out) == (1, "")

@@ -143,9 +143,9 @@ def test_mem0_keeps_actor_run_owner_and_expiry(memory, write):
     ]
     report = import_files(memory, write("mem0.json", {"count": 2, "results": results}))
     (record,) = memory.list()
-    assert (record.id, record.speaker, record.session) == ("mem0:a", "ada", "r1")
-    assert record.metadata == {"source": "mem0", "user_id": "u1", "n": 1}
-    assert record.expires == datetime(2999, 1, 2, tzinfo=UTC)
+    assert (record.speaker, record.session) == ("ada", "r1")
+    assert record.metadata == {"source": "mem0", "mem0_id": "a", "user_id": "u1", "n": 1}
+    assert record.expires == datetime(2999, 1, 1, 23, 59, 59, tzinfo=UTC)
     assert report.skipped == {"expired memories": 1}
 
 

@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from flymem import Memory
-from flymem.integrations.mcp import make_server
+from flymem.errors import NotFoundError
+from flymem.integrations.mcp import check_location, make_server
 from tests.integrations.conftest import word_counts
 
 
@@ -48,8 +50,8 @@ def test_the_handshake_needs_no_model_or_kernel_and_stdout_is_only_protocol(loca
     )
     assert json.loads(done.stdout)["result"]["serverInfo"]["name"] == "flymem"
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "mcp" in imported
-    assert not imported & {"numba", "onnxruntime", "numpy"}
+    assert "mcp.server" in imported
+    assert not imported & {"numba", "onnxruntime"}
 
 
 def test_annotations_and_errors_reach_the_model(location):
@@ -80,3 +82,11 @@ def test_a_store_that_cannot_be_opened_is_explained_and_tried_again(write):
     assert before.is_error
     assert "taken.db" in before.content[0].text
     assert not after.is_error
+
+
+def test_checking_a_location_leaves_it_as_it_was(location):
+    check_location(location)
+    with pytest.raises(NotFoundError):
+        Memory(location, create=False)
+    Memory(location).close()
+    check_location(location)

@@ -24,7 +24,9 @@ def read_chatgpt(conversation: Json, reading: Reading) -> Iterator[Entry]:
     session = conversation.get("conversation_id") or conversation.get("id")
     session = session or digest(conversation.get("title"), conversation.get("create_time"))
     at = reading.time(conversation.get("create_time"))
-    parents = {key: node.get("parent") for key, node in nodes.items()}
+    times = {key: (node.get("message") or {}).get("create_time", 0) for key, node in nodes.items()}
+    by_age = sorted(nodes, key=times.__getitem__) if all(times.values()) else nodes
+    parents = {key: nodes[key].get("parent") for key in by_age}
     shown = _shown_branch(parents, conversation.get("current_node"))
     left = nodes.keys() - set(shown)
     reading.skip("messages on abandoned branches", sum(bool(nodes[key].get("message")) for key in left))
@@ -72,7 +74,7 @@ def read_claude(conversation: Json, reading: Reading) -> Iterator[Entry]:
 
 
 def _shown_branch(parents: Mapping[str, str | None], leaf: str | None) -> list[str]:
-    """From the root to `leaf`, or to the newest leaf. Messages with no links stand in the file's order."""
+    """From the root to `leaf`, or to the newest leaf. Messages with no links keep their order."""
     if not any(parent in parents for parent in parents.values()):
         return list(parents)
     if leaf not in parents:

@@ -1,9 +1,8 @@
 """Ids that let a file be imported twice, and two files that both count from 1 share a namespace."""
 
-from datetime import UTC
-
 import apsw
 
+from flymem.errors import StoreError
 from flymem.integrations.importers.reading import Entry, digest
 from flymem.memory import Memory, Record
 
@@ -29,8 +28,11 @@ class IdChooser:
     def choose(self, entry: Entry) -> str | None:
         """None if this import has already met the same entry."""
         content = _content(entry)
-        id = self._derived(entry, content) if entry.id is None else self._kept_apart(entry.id, content)
-        self._seen.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (id, content))
+        try:
+            id = self._derived(entry, content) if entry.id is None else self._kept_apart(entry.id, content)
+            self._seen.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (id, content))
+        except apsw.Error as error:
+            raise StoreError(f"cannot write to the temporary folder: {error}") from error
         return id if self._seen.changes() else None
 
     def close(self) -> None:
@@ -60,5 +62,5 @@ class IdChooser:
 
 
 def _content(memory: Entry | Record) -> str:
-    at = memory.at and memory.at.replace(tzinfo=memory.at.tzinfo or UTC).timestamp()
+    at = memory.at and memory.at.timestamp()
     return digest(memory.text, memory.speaker, memory.session, at)

@@ -101,7 +101,7 @@ class Import:
             return ImportReport(added, self.total - added, ids.renamed, dict(self._skipped))
 
     def _check(self, source: Source, times: TimeReader) -> TimeReader:
-        reading = Reading(source, times, self._columns)
+        reading, before = Reading(source, times, self._columns), self.total
         with _naming_the_place(reading):
             for entry in self._entries(reading):
                 check_memory(entry.fields if isinstance(entry, Dumped) else _item(entry, entry.id))
@@ -111,7 +111,7 @@ class Import:
             if times.first_ambiguous and times.order is None:
                 reading.line, date = times.first_ambiguous
                 raise InputError(f"{date!r} may be day or month first; give --dates dmy or --dates mdy")
-        self._skipped += reading.skipped
+        self._skipped += reading.skipped or Counter({"empty files": int(self.total == before)})
         return times
 
     def _items(self, ids: IdChooser, moved: dict[str, str]) -> Iterator[dict[str, Any]]:
@@ -173,7 +173,5 @@ def _naming_the_place(reading: Reading) -> Iterator[None]:
             f"{reading.source.name} is not {reading.source.encoding or 'UTF-8'} text. Save it as UTF-8, "
             "or name its encoding: --encoding cp1252 for Western European Windows. Nothing was imported."
         ) from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise DataError(
-            f"{reading.source.name} cannot be unpacked ({error}). Nothing was imported."
-        ) from error
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise DataError(f"{reading.source.name} cannot be read ({error}). Nothing was imported.") from error

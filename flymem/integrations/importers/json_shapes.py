@@ -69,7 +69,7 @@ def _read_messages(conversation: Json, reading: Reading) -> Iterator[Entry]:
 
 def _read_mem0(record: Json, reading: Reading) -> Iterator[Entry]:
     row = {
-        "id": f"mem0:{record['id']}",
+        "id": f"mem0:{digest(record['id'])}",
         "text": record["memory"],
         "speaker": record.get("actor_id") or record.get("attributed_to") or record.get("role"),
         "session": record.get("run_id"),
@@ -78,8 +78,10 @@ def _read_mem0(record: Json, reading: Reading) -> Iterator[Entry]:
     }
     kept = {key: record[key] for key in _MEM0_METADATA if record.get(key)}
     for entry in read_row(
-        row | {"metadata": {"source": "mem0"} | kept | (record.get("metadata") or {})}, reading
+        row
+        | {"metadata": {"source": "mem0", "mem0_id": record["id"]} | kept | (record.get("metadata") or {})},
+        reading,
     ):
         if entry.expires and len(str(row["expires"])) == len("YYYY-MM-DD"):
-            entry.expires += timedelta(days=1)  # The memory lasts through the day named.
+            entry.expires += timedelta(days=1, seconds=-1)  # The memory lasts through the day named.
         yield entry

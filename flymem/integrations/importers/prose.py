@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, groupby
+from itertools import chain, dropwhile, groupby, pairwise
 
 from flymem.errors import InputError
 from flymem.integrations.importers.reading import Entry, Reading
 
-_HEADING = re.compile(r"(#{1,6})\s+(\S.*)")
+_HEADING = re.compile(r"(#{1,6})\s+\S.*")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"([-*+]|\d{1,3}[.)])\s+(?=\S)")
 _RULE = re.compile(r"-{3,}|\*{3,}|_{3,}|={3,}")
@@ -35,18 +35,23 @@ def read_paragraphs(reading: Reading) -> Iterator[Entry]:
 def read_markdown(reading: Reading) -> Iterator[Entry]:
     """Each paragraph, list item and code block starts with its headings: "peanuts" needs "Allergies"."""
     headings: dict[int, str] = {}
-    for block in _blocks(_after_front_matter(reading)):
-        if heading := _HEADING.fullmatch(block[0][1]):
-            level = len(heading[1])
-            headings = {n: title for n, title in headings.items() if n < level}
-            headings[level] = heading[2].removesuffix(f" {heading[1]}")
-            continue
+    blocks: Iterator[list[Line]] = chain(_blocks(_after_front_matter(reading)), [[]])
+    for block, following in pairwise(blocks):
         entry = _entry(block, reading)
+        if level := _heading_level(block):
+            title = entry.text[level:].removesuffix(f" {'#' * level}").strip()
+            headings = {n: above for n, above in headings.items() if n < level} | {level: title}
+            if not following or 0 < _heading_level(following) <= level:
+                yield Entry(" > ".join(headings.values()))  # Nothing under it would carry it.
+            continue
         if marker := _ITEM.match(entry.text):
             entry.text = entry.text[marker.end() :]
-        if headings:
-            entry.text = f"{' > '.join(headings.values())}: {entry.text}"
-        yield entry
+        yield Entry(f"{' > '.join(headings.values())}: {entry.text}") if headings else entry
+
+
+def _heading_level(block: list[Line]) -> int:
+    heading = _HEADING.fullmatch(block[0][1])
+    return len(heading[1]) if heading else 0
 
 
 def _blocks(lines: Iterator[Line]) -> Iterator[list[Line]]:

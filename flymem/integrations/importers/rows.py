@@ -50,9 +50,9 @@ def match_fields(keys: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> 
 
 
 def read_row(row: Mapping[str, Any], reading: Reading) -> Iterator[Entry]:
-    role = row.get("role")
-    if isinstance(role, str) and role in MACHINE_ROLES:
-        return reading.skip(f"{MACHINE_ROLES[role]} messages")
+    role = row.get("role") or row.get("Role")
+    if machine := MACHINE_ROLES.get(str(role).lower()):
+        return reading.skip(f"{machine} messages")
     keys = match_fields(tuple(row), tuple(reading.columns.items()))
     if "text" not in keys and not role:
         raise InputError(f"no text among the fields {list(row)[:20]}; name it with --column text=NAME")

@@ -93,7 +93,7 @@ def _files_in(folder: Path) -> list[Path]:
 def _zipped_sources(path: Path, encoding: str | None, cleanup: ExitStack) -> list[Source]:
     try:
         archive = cleanup.enter_context(zipfile.ZipFile(path))
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise DataError(f"{path} is not a whole zip file ({error}); download it again") from error
     members = [archive.getinfo(name) for name in _importable(archive.namelist(), path)]
     for member in members:

@@ -20,6 +20,7 @@ def read_table(reading: Reading) -> Iterator[Entry]:
     # The limit is global and has no other setter; its default would refuse a long memory.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
     above, separator = _find_header(reading)
+    reading.skip("lines above a header", above)
     rows = _rows(reading, above, separator)
     header = _names(next(rows))
     columns = [name or f"column {number}" for number, name in enumerate(header, 1)]

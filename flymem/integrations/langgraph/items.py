@@ -71,7 +71,7 @@ def value_of(record: Record) -> dict[str, Any]:
 
 
 def minutes_to_live(record: Record) -> float | None:
-    minutes: float | None = record.expires and record.metadata.get(RESERVED_KEY, {}).get("ttl")
+    minutes: float | None = record.metadata.get(RESERVED_KEY, {}).get("ttl") if record.expires else None
     return minutes
 
 
