@@ -24,11 +24,6 @@ from flymem.evaluation.metrics import Scorer, Values, reason_left_out
 from flymem.evaluation.passes import Model, Progress, corpora, cutoffs
 from flymem.evaluation.results import Results
 
-_FITTED_NOTE = (
-    "The ranking weights that Memory ships were fitted on LoCoMo and on part of LongMemEval-S, so on those "
-    "files the memory rows are not held-out figures. docs/ranking.md has the cross-validated ones."
-)
-
 
 def benchmark(
     dataset: Dataset,
@@ -61,8 +56,8 @@ def benchmark(
     if not sizes:
         raise DataError(f"{dataset.path} has no question with usable evidence, so there is nothing to score")
     notes = list(_notes(questions, dataset.by_session))
-    if dataset.name != "sample" and any(map(is_memory, chosen.values())):
-        notes.append(_FITTED_NOTE)
+    if any(map(is_memory, chosen.values())):
+        notes += _fitting_notes(dataset)
     mean_sizes = dict(zip(builders, _mean_sizes(sizes, turn_counts), strict=True))
     return Results(dataset, ks, seeds, center, mean_sizes, questions, np.concatenate(values), notes)
 
@@ -97,3 +92,13 @@ def _notes(questions: Sequence[Question], by_session: bool) -> Iterator[str]:
     repaired, unusable = sum(q.repaired_ids for q in questions), sum(q.unusable_ids for q in questions)
     if repaired or unusable:
         yield f"Evidence ids repaired: {repaired:,}; dropped as naming nothing in the file: {unusable:,}."
+
+
+def _fitting_notes(dataset: Dataset) -> Iterator[str]:
+    from flymem.memory.search import shipped_weights
+
+    if seen := shipped_weights().fitted_on.get(dataset.name):
+        yield (
+            f"Memory's shipped weights were fitted on {dataset.name} ({seen}), so on those questions the "
+            "memory rows are not held out. docs/ranking.md has the cross-validated figures."
+        )

@@ -64,7 +64,8 @@ def _index_builder(method: Method, reranker: Reranker | None) -> IndexBuilder:
             raise InputError(f"the method {method!r} cannot be used: {error}") from error
         return partial(_memory_index, code=code, reranker=reranker)
     make_retriever(method)
-    return _index_builder(lambda seed: make_retriever(method, seed=seed), None)
+    # A conversation is too small for threads to pay, and one thread makes hnsw's graph repeatable.
+    return _index_builder(lambda seed: make_retriever(method, seed=seed, threads=1), None)
 
 
 def _memory_index(corpus: Corpus, seed: int, code: str | None, reranker: Reranker | None) -> Index:

@@ -26,22 +26,25 @@ def tables(results: Results, metrics: Sequence[str] = (), baseline: str | None =
             yield category_table(results, metric, k)
     if len(results.methods) > 1:
         yield difference_table(results, metrics[0], baseline or default_baseline(results))
-    yield overall_table(results, metrics[0])
+    for level in ("turn_", "session_") if results.dataset.by_session else ("",):
+        yield overall_table(results, level)
 
 
-def overall_table(results: Results, headline: str) -> Table:
-    cells = [(metric, k) for metric in results.metrics for k in results.ks]
+def overall_table(results: Results, prefix: str) -> Table:
+    """The metrics whose names start with `prefix`, which goes in the title to keep the columns narrow."""
+    metrics = [metric for metric in results.metrics if metric.startswith(prefix)]
+    cells = [(metric, k) for metric in metrics for k in results.ks]
     rows = []
     for method, size in results.sizes.items():
         scores = [_figure(results.score(method, metric, k).mean) for metric, k in cells]
-        rows.append([method, *map(_bytes, size), *scores, _interval(results.score(method, headline))])
+        rows.append([method, *map(_bytes, size), *scores, _interval(results.score(method, metrics[0]))])
+    scope = f"by {prefix.rstrip('_')}" if prefix else "overall"
     title = (
-        f"{results.dataset.name}, overall: {results.count():,} questions, {results.seeds} seeds"
-        f"{', centred' if results.center else ''}. The interval is that of {headline}@{results.ks[-1]}."
+        f"{results.dataset.name}, {scope}: {results.count(metrics[0]):,} questions, seeds: {results.seeds}"
+        f"{', centred' if results.center else ''}. The interval is that of {metrics[0]}@{results.ks[-1]}."
     )
-    return Table(
-        title, ["method", "bytes", "fixed bytes", *(f"{m}@{k}" for m, k in cells), "95% interval"], rows
-    )
+    names = [f"{metric.removeprefix(prefix)}@{k}" for metric, k in cells]
+    return Table(title, ["method", "bytes", "fixed bytes", *names, "95% interval"], rows)
 
 
 def category_table(results: Results, metric: str, k: int) -> Table:
