@@ -1,5 +1,6 @@
 """The `flymem` command. Its modules import the library inside each command, to keep `--help` quick."""
 
+import io
 import sys
 
 import typer
@@ -19,6 +20,8 @@ for module in (store, bench, agree):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Memories can hold what the locale cannot.
     try:
         app(prog_name="flymem")
     except (FlymemError, OSError) as error:

@@ -42,7 +42,7 @@ class AnchorFitter(NamedTuple):
         if count > _SAMPLE:
             vectors = vectors[np.sort(np.random.default_rng(seen).choice(count, _SAMPLE, replace=False))]
         sample = unit_rows(as_matrix(vectors))
-        product = self.product + (self.anchors @ sample.T) @ sample * np.float32(count / len(sample))
+        product = as_matrix(self.product + (self.anchors @ sample.T) @ sample * (count / len(sample)))
         if seen < _GROWTH * self.fitted_on:
             return AnchorFitter(self.anchors, product, seen, self.fitted_on)
         anchors = _directions(product)

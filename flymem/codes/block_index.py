@@ -1,12 +1,14 @@
 """Codes stored for `block_scan`, which SimHash and the compact code share."""
 
 from abc import abstractmethod
+from functools import partial
 
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids, with_room
 from flymem.codes import block_scan
 from flymem.codes.base import Codec, CodeIndex
+from flymem.codes.block_scan import Rough
 from flymem.codes.probes import round_probes, score_rows
 from flymem.threads import in_parallel, split
 
@@ -25,7 +27,7 @@ class BlockCodec(Codec):
     def shortlist(self, k: int) -> int:
         """How many of the best rough scores are likely to hold the best k full scores."""
 
-    def to_cosines(self, scores: Floats) -> None:  # noqa: B027
+    def to_cosines(self, scores: Floats) -> None:
         """Turn scores into estimates of the cosine in place, unless they are already."""
 
     def new_index(self) -> CodeIndex:
@@ -69,31 +71,40 @@ class BlockIndex(CodeIndex):
                 some = slice(start, start + _QUERIES_AT_ONCE)
                 self.search(queries[some], ids, mask, best_ids[some], best_scores[some], threads)
             return
-        codec, heads, tails, anchors = self._codec, self._heads, self._tails, self._codec.anchor_count
+        codec, heads, anchors = self._codec, self._heads, self._codec.anchor_count
         probes, shortlist = codec.probes(queries), codec.shortlist(best_ids.shape[1])
-        threads = min(threads, heads.nbytes // _BYTES_WORTH_A_THREAD)
-        if threads > 1:
-            rounded = self._scan_in_parts(probes, mask, threads)
-            block_scan.rescore(
-                heads, tails, anchors, ids, mask, probes, *rounded, shortlist, best_ids, best_scores
-            )
-        else:
-            block_scan.search(
-                heads, tails, anchors, self._count, ids, mask, probes, shortlist, best_ids, best_scores
-            )
+        tables, weights = round_probes(probes, anchors, codec.head_bytes)
+        maxima = self._block_maxima(tables, weights, mask, shortlist, threads)
+        block_scan.rescore(
+            heads,
+            self._tails,
+            anchors,
+            ids,
+            mask,
+            probes,
+            tables,
+            weights,
+            maxima,
+            shortlist,
+            best_ids,
+            best_scores,
+        )
         codec.to_cosines(best_scores)
 
-    def _scan_in_parts(
-        self, probes: Floats, mask: Bytes, threads: int
-    ) -> tuple[Bytes, block_scan.Rough, block_scan.Rough]:
-        anchors, blocks = self._codec.anchor_count, (self._count + 63) // 64
-        tables, weights = round_probes(probes, anchors, self._codec.head_bytes)
-        maxima = block_scan.no_maxima(len(probes), blocks)
-
-        def scan(some: slice) -> None:
-            block_scan.block_maxima(
-                self._heads, anchors, mask, tables, weights, some.start, some.stop, maxima
-            )
-
-        in_parallel(scan, split(blocks, threads))
-        return tables, weights, maxima
+    def _block_maxima(
+        self, tables: Bytes, weights: Rough, mask: Bytes, shortlist: int, threads: int
+    ) -> Rough:
+        blocks = (self._count + 63) // 64
+        maxima = np.zeros((len(tables), (blocks + 63) // 64 * 64), np.uint16)
+        if blocks <= shortlist + shortlist // 2:  # Most would be scored twice, so all skip the first pass.
+            maxima[:, :blocks] = 1
+            return maxima
+        scan = partial(
+            block_scan.block_maxima, self._heads, self._codec.anchor_count, mask, tables, weights, maxima
+        )
+        threads = min(threads, self._heads.nbytes // _BYTES_WORTH_A_THREAD)
+        if threads > 1:
+            in_parallel(lambda some: scan(some.start, some.stop), split(blocks, threads))
+        else:
+            scan(0, blocks)
+        return maxima

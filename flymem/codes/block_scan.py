@@ -23,7 +23,7 @@ from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes import top_k
 from flymem.codes.jit import inlined, kernel
 from flymem.codes.lookup import for_each, look_up, spread
-from flymem.codes.probes import GROUP, exact_score, round_probes
+from flymem.codes.probes import GROUP, exact_score
 from flymem.codes.simd import (
     bits,
     convert,
@@ -79,9 +79,9 @@ def block_maxima(
     mask: Bytes,
     tables: Bytes,
     weights: Rough,
+    maxima: Rough,
     first: int,
     stop: int,
-    maxima: Rough,
 ) -> None:
     """Each query's best rough score among the allowed codes of each block from `first` to `stop`."""
     in_fours = len(tables) - len(tables) % 4
@@ -170,35 +170,3 @@ def _blocks_reaching(maxima: Rough, bar: int, blocks: Ids) -> int:
             passing &= passing - 1
             count += 1
     return count
-
-
-@kernel
-def no_maxima(queries: int, blocks: int) -> Rough:
-    return np.zeros((queries, (blocks + 63) // 64 * 64), np.uint16)
-
-
-@kernel
-def search(
-    heads: Bytes,
-    tails: Bytes,
-    anchors: int,
-    rows: int,
-    ids: Ids,
-    mask: Bytes,
-    probes: Floats,
-    shortlist: int,
-    best_ids: Ids,
-    best_scores: Floats,
-) -> None:
-    blocks = (rows + 63) // 64
-    tables, weights = round_probes(probes, anchors, heads.shape[1])
-    maxima = no_maxima(len(probes), blocks)
-    if blocks > shortlist + shortlist // 2:
-        block_maxima(heads, anchors, mask, tables, weights, np.int64(0), blocks, maxima)
-    else:  # Most blocks would be scored twice, so all go straight to the second pass.
-        for query in range(len(probes)):
-            for block in range(blocks):
-                maxima[query, block] = 1
-    rescore(
-        heads, tails, anchors, ids, mask, probes, tables, weights, maxima, shortlist, best_ids, best_scores
-    )

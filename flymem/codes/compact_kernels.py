@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 from flymem.codes.lanes import LANES, gather_unit, new_lanes, rotate
 from flymem.codes.probes import LENGTH_AT, TABLES_AT, coordinate, level_of
 from flymem.codes.simd import load, splat, store, total, where
@@ -87,14 +87,14 @@ def encode(
 ) -> int:
     """Returns a row with no direction, or -1."""
     dim, count = shuffles.shape[1], len(anchors)
-    lanes, spare, lengths = new_lanes(dim), new_lanes(dim), new_lanes(np.int64(1))
+    lanes, spare, lengths = new_lanes(dim), new_lanes(dim), new_lanes(signed(1))
     coordinates, code = new_lanes(count), new_lanes(codes.shape[1] - count)
     for first in range(0, len(vectors), LANES):
         unusable = gather_unit(vectors, first, lanes)
         if unusable >= 0:
             return unusable
         _remove_anchors(lanes, anchors, coordinates)
-        rotate(lanes, spare, shuffles, np.bool_(False))
+        rotate(lanes, spare, shuffles, signed(1))
         if len(weights) == 1:
             for byte in range(len(starts) // 2):
                 low = _nearest_codeword(lanes, starts[2 * byte], starts[2 * byte + 1])
@@ -131,13 +131,13 @@ def make_probes(
     tail_at = TABLES_AT + 16 * nibbles
     probes = np.zeros((len(vectors), tail_at + (tail + 7) // 8 * 64), np.float32)
     lanes, spare = new_lanes(dim), new_lanes(dim)
-    coordinates, lengths, query = new_lanes(len(anchors)), new_lanes(np.int64(1)), np.empty(dim, np.float32)
+    coordinates, lengths, query = new_lanes(len(anchors)), new_lanes(signed(1)), np.empty(dim, np.float32)
     for first in range(0, len(vectors), LANES):
         unusable = gather_unit(vectors, first, lanes)
         if unusable >= 0:
             return probes, unusable
         _remove_anchors(lanes, anchors, coordinates)
-        rotate(lanes, spare, shuffles, np.bool_(False))
+        rotate(lanes, spare, shuffles, signed(1))
         _lengths(lanes, lengths)
         for lane in range(min(LANES, len(vectors) - first)):
             probe = probes[first + lane]
@@ -195,9 +195,9 @@ def decode(
             for byte in range(columns, codes.shape[1] - count):
                 weight = weights[byte // columns, 2 * (byte % columns)]
                 for bit in range(8):
-                    sign = 2 * (np.int64(codes[row, count + byte]) >> bit & 1) - 1
+                    sign = 2 * (signed(codes[row, count + byte]) >> bit & 1) - 1
                     lanes[LANES * (8 * (byte % columns) + bit) + row - first] += sign * weight
-        rotate(lanes, spare, shuffles, np.bool_(True))
+        rotate(lanes, spare, shuffles, signed(-1))
         _remove_anchors(lanes, anchors, coordinates)
         for row in rows:
             length_squared = 1.0

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from flymem.arrays import Bytes, Floats, unit_rows
 from flymem.codes.base import MAX_DIM, Codec, CodeIndex, bounded, checked_seed
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 from flymem.codes.lanes import LANES, gather_unit, new_lanes
 from flymem.codes.simd import bits, load, lowest_bit, splat, store, where
 from flymem.codes.unit_index import UnitIndex, Units, pack_units, unpack_units
@@ -146,7 +146,7 @@ def _encode(vectors: Floats, inputs: Units, signs: Floats, active: Units) -> int
         for unit in range(len(inputs)):
             activation = splat(np.float32(0), LANES)
             for at in range(inputs.shape[1]):
-                activation += load(lanes, LANES * np.int64(inputs[unit, at]), LANES) * signs[unit, at]
+                activation += load(lanes, LANES * signed(inputs[unit, at]), LANES) * signs[unit, at]
             store(activations, LANES * unit, activation)
         _take_winners(activations, active[first : first + LANES], places)
     return -1

@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# In a kernel, `int` leaves an unsigned number unsigned, and a literal has its callee compiled once more.
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def _compiled(function: Function, **options: Any) -> Function:

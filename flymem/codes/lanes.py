@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Floats
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 from flymem.codes.simd import load, splat, store, total
 
 LANES = 16
@@ -14,7 +14,7 @@ LANES = 16
 def new_lanes(dim: int) -> Floats:
     """Zeros on a cache-line boundary."""
     raw = np.zeros(LANES * (dim + 1), np.float32)
-    start = (64 - np.int64(raw.ctypes.data) % 64) % 64 // 4
+    start = (64 - signed(raw.ctypes.data) % 64) % 64 // 4
     return raw[start : start + LANES * dim]
 
 
@@ -61,18 +61,19 @@ def _hadamard(lanes: Floats) -> None:
 
 
 @kernel
-def rotate(lanes: Floats, spare: Floats, shuffles: NDArray[np.int16], inverse: bool) -> None:
+def rotate(lanes: Floats, spare: Floats, shuffles: NDArray[np.int16], direction: int) -> None:
     """Rounds of a signed permutation and a Hadamard transform: orthogonal, and tiny beside a matrix.
 
-    An entry of `shuffles` is the source dimension, with its bits inverted to change the sign.
+    An entry of `shuffles` is the source dimension, with its bits inverted to change the sign. A
+    `direction` of 1 rotates, and -1 undoes that.
     """
-    rounds, dim = shuffles.shape
+    (rounds, dim), inverse = shuffles.shape, direction < 0
     scale = np.float32(1 / np.sqrt(dim & -dim))
     for turn in range(rounds):
         if inverse:
             _hadamard(lanes)
         for target in range(dim):
-            entry = np.int64(shuffles[rounds - 1 - turn if inverse else turn, target])
+            entry = signed(shuffles[rounds - 1 - turn if inverse else turn, target])
             source = entry ^ (entry >> 63)
             source, target = (target, source) if inverse else (source, target)
             store(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids, written
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 
 SEGMENT_ROWS = 1 << 15
 _LOOSE_ROWS = 1024
@@ -74,7 +74,7 @@ def _invert(starts: Ids, terms: Terms, counts: Bytes) -> tuple[Terms, Ids, NDArr
     """A counting sort of the entries by term."""
     vocabulary = 0
     for term in terms:
-        vocabulary = max(vocabulary, np.int64(term) + 1)
+        vocabulary = max(vocabulary, signed(term) + 1)
     places = np.zeros(vocabulary, np.int64)
     for term in terms:
         places[term] += 1

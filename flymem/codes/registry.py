@@ -29,7 +29,7 @@ def parse_code(name: str) -> tuple[str, int]:
 
 
 def make_codec(name: str, dim: int, seed: int = 0, centre: ArrayLike | None = None) -> Codec:
-    """`centre`, a mean of embeddings, is a compact code's one anchor. The paper's codes have no use for it."""
+    """`centre`, a mean of embeddings, is a compact code's one anchor. The paper's codes ignore it."""
     family, size = parse_code(name)
     if family == "flyhash":
         return FlyHash(dim, size, seed=seed)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined
 from flymem.codes.simd import bits, load, load_mask, lowest_bit
 
 Score = np.float32
@@ -19,7 +19,7 @@ def start(best_ids: Ids, best_scores: Floats) -> None:
 
 @inlined
 def _worse(score: Score, id_: int, other_score: Score, other_id: int) -> bool:
-    return (score < other_score) | ((score == other_score) & (id_ > other_id))
+    return bool((score < other_score) | ((score == other_score) & (id_ > other_id)))
 
 
 @inlined
@@ -74,12 +74,3 @@ def finish(best_ids: Ids, best_scores: Floats) -> None:
         worst_id, worst_score = best_ids[0], best_scores[0]
         _replace_worst(best_ids, best_scores, size, best_ids[size], best_scores[size])
         best_ids[size], best_scores[size] = -1 if worst_score == -np.inf else worst_id, worst_score
-
-
-@kernel
-def select_top(scores: Floats, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats) -> None:
-    """For each row of `scores`, the best of the columns that `mask` allows."""
-    for query in range(len(scores)):
-        start(best_ids[query], best_scores[query])
-        offer_rows(best_ids[query], best_scores[query], scores[query], 0, scores.shape[1], ids, mask, -np.inf)
-        finish(best_ids[query], best_scores[query])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from flymem.arrays import Bytes, Floats, Ids, written
 from flymem.codes import top_k
 from flymem.codes.base import CodeIndex
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 from flymem.codes.postings import SEGMENT_ROWS, Lists, Postings, Terms, run_of
 from flymem.codes.simd import bits, load, load_mask, lowest_bit, splat, store
 
@@ -78,7 +78,7 @@ def pack_units(active: Units, unit_bits: int) -> Bytes:
     for row in range(len(active)):
         pending = held = byte = 0
         for unit in active[row]:
-            pending |= np.int64(unit) << held
+            pending |= signed(unit) << held
             held += unit_bits
             while held >= 8:
                 codes[row, byte] = pending & 255
@@ -96,7 +96,7 @@ def unpack_units(codes: Bytes, count: int, unit_bits: int, units: int) -> Units:
         pending = held = byte = 0
         for place in range(count):
             while held < unit_bits:
-                pending |= np.int64(codes[row, np.uint64(byte)]) << held
+                pending |= signed(codes[row, np.uint64(byte)]) << held
                 held, byte = held + 8, byte + 1
             active[row, place] = min(pending & (1 << unit_bits) - 1, units - 1)
             pending, held = pending >> unit_bits, held - unit_bits
@@ -109,7 +109,7 @@ def _offer_overlaps(
 ) -> None:
     """Leaves `overlaps` zero."""
     for at in range(0, count, 16):
-        bar = np.int64(max(best_scores[0], 0))
+        bar = signed(max(best_scores[0], 0))
         passing = bits((load(overlaps, at, 16) >= bar) & load_mask(mask, (first + at) >> 3, 16))
         while passing:
             lane = at + lowest_bit(passing)
@@ -155,4 +155,4 @@ def _search(
         top_k.finish(top_ids, top_scores)
         for place in range(len(top_ids)):
             if top_ids[place] >= 0:
-                top_scores[place] = cosines[np.int64(min(top_scores[place], len(cosines) - 1))]
+                top_scores[place] = cosines[signed(min(top_scores[place], len(cosines) - 1))]

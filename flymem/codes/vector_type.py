@@ -12,7 +12,6 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-
 Vector = Any  # How kernels annotate a value of `VectorType`.
 
 

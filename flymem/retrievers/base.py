@@ -12,6 +12,7 @@ from flymem.codes.base import bounded
 from flymem.errors import InputError
 
 MAX_K = 10_000_000
+SPARE_FOR_TIES = 8  # Other libraries cut ties in their own order, so they are asked for a few more.
 
 
 class Results(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes import top_k
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 from flymem.codes.postings import SEGMENT_ROWS, Lists, Terms, run_of
 
 K1 = 1.2
@@ -50,7 +50,7 @@ def tally(documents: Documents, rows: Ids, change: int) -> int:
     """Count the rows' terms in or out of the frequencies, and return the change in total length."""
     length = 0
     for row in rows:
-        length += np.int64(documents.lengths[row])
+        length += signed(documents.lengths[row])
         for entry in range(documents.starts[row], documents.starts[row + 1]):
             documents.frequencies[documents.terms[entry]] += change
     return change * length

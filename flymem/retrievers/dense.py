@@ -3,10 +3,12 @@
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids, written
-from flymem.codes.top_k import select_top
+from flymem.codes import top_k
+from flymem.codes.jit import kernel
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _SCORES_AT_ONCE = 1 << 24
+_ROUNDING = 1e-5
 
 
 class DenseRetriever(UnitVectorRetriever):
@@ -18,7 +20,7 @@ class DenseRetriever(UnitVectorRetriever):
 
     @property
     def bytes_per_vector(self) -> float:
-        return 4.0 * self._vectors.shape[1]
+        return 4.0 * (self._dim or 0)
 
     def _append(self, entries: Floats) -> None:
         self._vectors = written(self._vectors, self._rows.count, entries) if self._dim else entries
@@ -28,8 +30,42 @@ class DenseRetriever(UnitVectorRetriever):
         self._vectors = self._vectors[rows]
 
     def _search(self, queries: Floats, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int) -> None:
-        vectors = self._vectors[: self._rows.count]
-        step = max(1, _SCORES_AT_ONCE // len(vectors))
-        for start in range(0, len(queries), step):
-            some = slice(start, start + step)
-            select_top(queries[some] @ vectors.T, self._rows.ids, mask, best_ids[some], best_scores[some])
+        exact_top(queries, self._vectors[: self._rows.count], self._rows.ids, mask, best_ids, best_scores)
+
+
+def exact_top(
+    queries: Floats, vectors: Floats, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats
+) -> None:
+    """For each query, the best of the vectors that `mask` allows."""
+    step = max(1, _SCORES_AT_ONCE // max(len(vectors), 1))
+    for start in range(0, len(queries), step):
+        some = slice(start, start + step)
+        _select(
+            queries[some] @ vectors.T, queries[some], vectors, ids, mask, best_ids[some], best_scores[some]
+        )
+
+
+@kernel
+def _select(
+    products: Floats,
+    queries: Floats,
+    vectors: Floats,
+    ids: Ids,
+    mask: Bytes,
+    best_ids: Ids,
+    best_scores: Floats,
+) -> None:
+    """BLAS rounds equal vectors differently by place, which would hide ties, so contenders are redone."""
+    for query in range(len(queries)):
+        scores, top_ids, top_scores = products[query], best_ids[query], best_scores[query]
+        top_k.start(top_ids, top_scores)
+        top_k.offer_rows(top_ids, top_scores, scores, 0, len(vectors), ids, mask, -np.inf)
+        bar = top_scores[0] - _ROUNDING
+        top_k.start(top_ids, top_scores)
+        for row in range(len(vectors)):
+            if scores[row] >= bar and mask[row >> 3] >> (row & 7) & 1:
+                product = 0.0
+                for at in range(vectors.shape[1]):
+                    product += queries[query, at] * vectors[row, at]
+                top_k.offer(top_ids, top_scores, ids[row], np.float32(product))
+        top_k.finish(top_ids, top_scores)

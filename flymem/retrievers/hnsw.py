@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes.top_k import select_top
 from flymem.extras import require
-from flymem.retrievers.base import best_of
+from flymem.retrievers.base import SPARE_FOR_TIES, best_of
+from flymem.retrievers.dense import exact_top
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _LINKS = 16
@@ -61,7 +61,9 @@ class HnswRetriever(UnitVectorRetriever):
             bits = mask.tobytes() if filtered else b""
             keep = (lambda row: bits[row >> 3] >> (row & 7) & 1) if filtered else None
             try:
-                rows, distances = self._graph.knn_query(queries, k, num_threads=1, filter=keep)
+                rows, distances = self._graph.knn_query(
+                    queries, k + SPARE_FOR_TIES, num_threads=1, filter=keep
+                )
             except RuntimeError:  # hnswlib raises where its walk reaches fewer than k.
                 pass
             else:
@@ -72,4 +74,4 @@ class HnswRetriever(UnitVectorRetriever):
     def _compare_all(self, queries: Floats, rows: Ids, best_ids: Ids, best_scores: Floats) -> None:
         vectors = self._graph.get_items(rows).reshape(len(rows), queries.shape[1]).astype(np.float32)
         everything = np.full(len(rows) // 8 + 1, 255, np.uint8)
-        select_top(queries @ vectors.T, self._rows.ids[rows], everything, best_ids, best_scores)
+        exact_top(queries, vectors, self._rows.ids[rows], everything, best_ids, best_scores)

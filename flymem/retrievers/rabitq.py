@@ -9,7 +9,7 @@ import numpy as np
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.errors import InputError
 from flymem.extras import require
-from flymem.retrievers.base import best_of
+from flymem.retrievers.base import SPARE_FOR_TIES, best_of
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _FEWEST_FOR_A_CENTRE = 16
@@ -59,8 +59,11 @@ class RabitqRetriever(UnitVectorRetriever):
         with _faiss_on(1) as faiss:
             whole = mask is self._rows.alive and len(self) == self._rows.count
             selector = None if whole else faiss.IDSelectorBitmap(mask)
-            scores, rows = self._index.search(queries, k, params=faiss.SearchParameters(sel=selector))
-        found = rows >= 0
+            scores, rows = self._index.search(
+                queries, k + SPARE_FOR_TIES, params=faiss.SearchParameters(sel=selector)
+            )
+        # faiss scores equal codes a rounding error apart, by their place in a block.
+        found, scores = rows >= 0, scores.clip(-9, 9).round(5)
         ids = np.where(found, self._rows.ids[rows], -1)
         best_ids[:], best_scores[:] = best_of(ids, np.where(found, scores, np.float32(-np.inf)), k)
 

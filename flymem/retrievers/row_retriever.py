@@ -35,7 +35,7 @@ class RowRetriever(Retriever):
     @abstractmethod
     def _append(self, entries: Any) -> None: ...
 
-    def _retire(self, rows: Ids) -> None:  # noqa: B027
+    def _retire(self, rows: Ids) -> None:
         """These rows were removed or replaced. No mask will allow them again."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids, with_room, written
-from flymem.codes.jit import inlined, kernel
+from flymem.codes.jit import inlined, kernel, signed
 
 Table = NDArray[np.int32]
 
@@ -61,7 +61,7 @@ class Rows:
 @inlined
 def _slot(ids: Ids, table: Table, id_: int) -> int:
     """The slot that holds the id's latest row, or the empty one where that belongs."""
-    slot = np.int64((np.uint64(id_) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & (len(table) - 1)
+    slot = signed((np.uint64(id_) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & (len(table) - 1)
     while table[slot] >= 0 and ids[table[slot]] != id_:
         slot = (slot + 1) & (len(table) - 1)
     return int(slot)

@@ -11,13 +11,7 @@ from itertools import chain
 import regex
 import Stemmer
 
-# Function words only: "may", "will", "can" and "us" are also names and things.
-STOP_WORDS = frozenset(
-    """a about am an and any are as at be been being but by could d did do does for from had has have he her
-    hers him his how i if in into is it its ll m me my of on or our re s she should so some t than that the
-    their them then there these they this those to ve was we were what when where which who whom why with
-    would you your""".split()
-)
+from flymem.retrievers.english import BASE_FORMS, STOP_WORDS
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(
@@ -50,7 +44,7 @@ class _Terms(dict[str, tuple[str, ...]]):
             return (word,) if len(word) == 1 else (*pairs, *_HAN.findall(word))
         if not hasattr(self._local, "stemmer"):
             self._local.stemmer = Stemmer.Stemmer("english", 0)
-        return (self._local.stemmer.stemWord(word),)
+        return (self._local.stemmer.stemWord(BASE_FORMS.get(word, word)),)
 
 
 _terms_of = _Terms().__getitem__

@@ -1,0 +1,42 @@
+"""The kernels with bounds checked, and compiled for processors other than this one."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+AVX2 = "+avx,+avx2,+bmi,+bmi2,+fma,+popcnt,+sse4.2,+ssse3"
+
+
+def run_python(arguments, cache, **variables):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)} | variables
+    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"NUMBA_CPU_NAME": "generic"},
+        {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2},
+    ],
+    ids=["generic", "avx2-with-bounds-checked"],
+)
+def test_scans_agree_with_numpy(variables, tmp_path):
+    if platform.machine() not in ("x86_64", "AMD64") and "NUMBA_CPU_FEATURES" in variables:
+        variables = {"NUMBA_BOUNDSCHECK": "1"}
+    scans = str(Path(__file__).with_name("test_scans.py"))
+    assert " passed" in run_python(
+        ["-m", "pytest", "-q", "-p", "no:cacheprovider", scans], tmp_path, **variables
+    )
+
+
+def test_the_scan_compiles_to_neon_table_lookups(tmp_path):
+    assembly = run_python(
+        [str(Path(__file__).with_name("compile_for_arm.py"))], tmp_path, NUMBA_CPU_NAME="generic"
+    )
+    assert assembly.count("tbl\t") >= 32
