@@ -10,8 +10,7 @@ import re
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.memory.search.candidates import Pool
-from flymem.memory.search.signals import SIGNALS
+from flymem.memory.search.signals import SIGNALS, Measured
 from flymem.memory.search.weights import Weights
 
 _ASKS_FOR_SEVERAL = re.compile(
@@ -21,8 +20,9 @@ _ASKS_FOR_SEVERAL = re.compile(
 _DATE, _SPEAKER, _WINDOW = (SIGNALS.index(name) for name in ("date", "speaker", "window_keywords"))
 
 
-def clues(query: str, pool: Pool, values: Floats, scores: Floats, rendered: Ids) -> dict[str, float]:
+def clues(measured: Measured, scores: Floats, rendered: Ids) -> dict[str, float]:
     """`scores` are the whole pool's, and `rendered` are places in it."""
+    query, searched, pool, values, _ = measured
     shown = pool[rendered]
     best = rendered[scores[rendered].argmax()]
     chances = np.exp(scores.astype(np.float64) - scores.max())
@@ -36,7 +36,8 @@ def clues(query: str, pool: Pool, values: Floats, scores: Floats, rendered: Ids)
         "date": float(values[best, _DATE]),
         "speaker": float(values[best, _SPEAKER]),
         "window_keywords": float(values[best, _WINDOW]),
-        "pool_size": math.log(min(len(scores), 100)) / 4,
+        "store_size": math.log(min(searched, 300)) / 4,
+        "share_shown": len(rendered) / searched,
         "mass_shown": math.log(mass + 1e-6),
         "mass_left_out": -math.log(1.003 - mass) / 3,
         "lead": float(chances[best]),

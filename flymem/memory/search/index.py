@@ -9,20 +9,20 @@ from flymem.arrays import Floats, Ids
 from flymem.codes import Codec
 from flymem.memory.search.candidates import KEY_MASK, Pool, focused_rows, gather, piece_ids
 from flymem.memory.search.dates import periods_in
+from flymem.memory.search.keywords import Keywords, keywords_of
 from flymem.memory.search.matches import match_keywords, match_meaning, match_sessions
-from flymem.memory.search.ranking import Measured, Ranking, rank
-from flymem.memory.search.signals import measure
-from flymem.memory.search.speakers import Naming
+from flymem.memory.search.ranking import Ranking, rank
+from flymem.memory.search.signals import Measured, measure
 from flymem.memory.search.timeline import NO_DAY, Timeline
 from flymem.memory.search.traits import traits_of
 from flymem.memory.search.weights import shipped_weights
 from flymem.retrievers import BM25Retriever, CodeRetriever
-from flymem.retrievers.tokens import tokenize
 
 UNDATED = int(np.iinfo(np.int64).min)
 DEPTH = 20
 """How many memories each retriever puts forward, unless more hits are asked for."""
 
+_RARE_SPEAKER = 0.25
 _EPOCH_DAY = datetime(1970, 1, 1).toordinal()
 _NO_IDS = np.empty(0, np.int64)
 _NO_PERIODS = np.empty((0, 2), np.int64)
@@ -92,23 +92,26 @@ class SearchIndex:
 
     def measure(self, query: str, vector: Floats, k: int, allowed: Ids | None, now: datetime) -> Measured:
         naming = self._timeline.speakers.named_in(query)
-        periods = _periods(query, now)
-        pool, pieces = self._candidates(naming, periods, vector, max(k, DEPTH), allowed)
+        keywords, periods = keywords_of(naming.topic, naming.names), _periods(query, now)
+        spoken = sum([self._timeline.speakers.uses[number] for number in naming.speakers]) / (len(self) or 1)
+        # A name that is all over the store would fill the keyword hits with greetings.
+        rare = naming.speakers if spoken < _RARE_SPEAKER else []
+        pool, pieces = self._candidates(vector, keywords, rare, periods, max(k, DEPTH), allowed)
         match_meaning(pool, self._codes.score(vector, pieces))
-        shares = self._match_keywords(pool, naming, pieces[: len(pool) - 1])
+        term_scores = self._words.term_scores(keywords.with_names, pieces[: len(pool) - 1])
+        shares = match_keywords(pool, term_scores, keywords.groups, self._words.mean_length)
         match_sessions(pool, np.array(naming.speakers, np.int64) if naming.speakers else _NO_IDS)
-        return Measured(query, pool, *measure(pool, shares, periods, bool(_ASKS_WHEN.match(query))))
+        values, settings = measure(pool, shares, periods, bool(_ASKS_WHEN.match(query)), spoken)
+        return Measured(query, len(self) if allowed is None else len(allowed), pool, values, settings)
 
     def _candidates(
-        self, naming: Naming, periods: Ids, vector: Floats, depth: int, allowed: Ids | None
+        self, vector: Floats, keywords: Keywords, speakers: list[int], periods: Ids, depth: int, allowed: Ids | None
     ) -> tuple[Pool, Ids]:
         timeline = self._timeline
-        # A name that is all over the store would fill the keyword hits with greetings.
-        rare = 0 < 4 * sum(timeline.speakers.uses[number] for number in naming.speakers) < len(timeline)
-        words = f"{naming.topic} {naming.names}" if rare else naming.topic
+        words = keywords.with_names if speakers else keywords.text
         near = self._nearest(vector, depth, allowed)
         matching = self._words.search(texts=[words], k=depth, allowed=allowed).ids[0]
-        focused = self._focused(vector, periods, naming.speakers if rare else [], allowed)
+        focused = self._focused(vector, periods, speakers, allowed)
         seeds = np.concatenate([near[:DEPTH], matching[:DEPTH], focused, near[DEPTH:], matching[DEPTH:]])
         core = len(seeds) - len(near[DEPTH:]) - len(matching[DEPTH:])
         filtered = allowed is not None
@@ -144,12 +147,6 @@ class SearchIndex:
         if allowed is not None:
             keys = keys[np.isin(keys, allowed, assume_unique=True)]
         return keys if len(keys) <= DEPTH else self._nearest(vector, DEPTH, keys)
-
-    def _match_keywords(self, pool: Pool, naming: Naming, keys: Ids) -> Floats:
-        idf, counts, lengths = self._words.term_scores(f"{naming.topic} {naming.names}", keys)
-        topic = min(len(set(tokenize(naming.topic))), len(idf)) if naming.names else len(idf)
-        shares: Floats = match_keywords(pool, idf, counts, lengths, self._words.mean_length, topic)
-        return shares
 
     def _piece_ids(self, rows: Ids) -> Ids:
         ids: Ids = piece_ids(self._timeline.keys, self._timeline.columns, rows)

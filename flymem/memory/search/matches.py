@@ -7,6 +7,8 @@ import numpy as np
 from flymem.arrays import Floats, Ids
 from flymem.codes.jit import kernel
 from flymem.memory.search.candidates import Pool
+from flymem.memory.search.keywords import NAME
+from flymem.retrievers.bm25 import TermScores
 from flymem.retrievers.bm25_kernels import K1, B
 
 _TERM_BITS = 62
@@ -37,39 +39,52 @@ def match_meaning(pool: Pool, cosines: Floats) -> None:
 
 
 @kernel
-def match_keywords(
-    pool: Pool, idf: Floats, counts: Floats, lengths: Floats, mean_length: float, topic: int
-) -> Floats:
-    """The first `topic` terms are keywords and the rest are speakers' names.
+def match_keywords(pool: Pool, scores: TermScores, groups: Ids, mean_length: float) -> Floats:
+    """BM25 in which the forms of a keyword count as one, and speakers' names are only noted.
 
     Returns the share of the query that each bit of `terms` stands for, among keywords that the pool holds.
     """
-    shares = np.zeros(min(topic, _TERM_BITS), np.float32)
+    idf, counts = _merge_forms(pool, scores, groups)
+    shares = np.zeros(min(len(idf), _TERM_BITS), np.float32)
     best, whole, held = 1e-9, 1e-9, 1e-9
-    for term in range(topic):
+    for term in range(len(idf)):
         whole += idf[term]
-        for at in range(len(pool) - 1):
+        for at in range(len(counts)):
             if counts[at, term]:
                 shares[term % _TERM_BITS] += idf[term]
                 held += idf[term]
                 break
-    for at in range(len(pool) - 1):
-        entry = pool[at]
-        damping = K1 * (1 - B + B * lengths[at] / max(mean_length, 1e-9))
-        score = 0.0
+    for at in range(len(counts)):
+        entry, length, score = pool[at], scores.lengths[at], 0.0
         for term in range(len(idf)):
-            if counts[at, term] and term < topic:
-                score += idf[term] * counts[at, term] / (counts[at, term] + damping)
+            if counts[at, term]:
+                score += idf[term] * counts[at, term] / (counts[at, term] + K1 * (1 - B + B * length / mean_length))
                 entry["terms"] |= 1 << term % _TERM_BITS
-            elif counts[at, term]:
-                entry["mentions"] = True
-        entry["keywords"], entry["saturation"], entry["length"] = score, score / whole, lengths[at]
+        entry["keywords"], entry["saturation"], entry["length"] = score, score / whole, length
         best = max(best, score)
-    for at in range(len(pool) - 1):
+    for at in range(len(counts)):
         pool[at]["keywords"] /= best
     for bit in range(len(shares)):
         shares[bit] /= held
     return shares
+
+
+@kernel
+def _merge_forms(pool: Pool, scores: TermScores, groups: Ids) -> tuple[Floats, Floats]:
+    """A keyword is as common as its commonest form."""
+    size = 0
+    for group in groups:
+        size = max(size, group + 1)
+    idf, counts = np.full(size, np.inf, np.float32), np.zeros((len(scores.counts), size), np.float32)
+    for term, group in enumerate(groups):
+        if group == NAME:
+            for at in range(len(counts)):
+                pool[at]["mentions"] |= scores.counts[at, term] > 0
+        else:
+            idf[group] = min(idf[group], scores.idf[term])
+            for at in range(len(counts)):
+                counts[at, group] += scores.counts[at, term]
+    return idf, counts
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +9,8 @@ from flymem.arrays import Floats, Ids
 from flymem.codes.jit import kernel
 from flymem.memory.search.candidates import Pool
 from flymem.memory.search.confidence import clues, probability
-from flymem.memory.search.signals import SIGNALS
+from flymem.memory.search.signals import SIGNALS, Measured
 from flymem.memory.search.weights import Weights
-
-
-class Measured(NamedTuple):
-    """A query's candidates, before any weight is applied."""
-
-    query: str
-    pool: Pool
-    values: Floats
-    settings: Ids
 
 
 @dataclass(slots=True)
@@ -46,10 +36,7 @@ class Ranking:
         return {name: part for name, part in named.items() if part}
 
     def clues(self, rendered: Sequence[int]) -> dict[str, float]:
-        measured = self.measured
-        return clues(
-            measured.query, measured.pool, measured.values, self.pool_scores, self.places[list(rendered)]
-        )
+        return clues(self.measured, self.pool_scores, self.places[list(rendered)])
 
     def confidence(self, rendered: Sequence[int]) -> float | None:
         """The probability that the hits at these positions hold all the evidence."""

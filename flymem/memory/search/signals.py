@@ -1,7 +1,7 @@
 """The signals. Each looks at one candidate, and is higher where it is likelier to be what was asked for."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,16 @@ Entry = Any
 
 SETTINGS = ("dialogue", "monologue", "note")
 """A memory's session has several speakers, or one, or it has no neighbour. Each has its own weights."""
+
+
+class Measured(NamedTuple):
+    """A query's candidates, before any weight is applied."""
+
+    query: str
+    searched: int
+    pool: Pool
+    values: Floats
+    settings: Ids
 
 
 @inlined
@@ -119,14 +129,14 @@ def session_hits(session: Entry, hits: int) -> float:
 
 
 @inlined
-def speaker(it: Entry) -> float:
-    return 1.0 if it["named"] else 0.0
+def speaker(it: Entry, rarity: float) -> float:
+    return rarity if it["named"] else 0.0
 
 
 @inlined
-def about_speaker(it: Entry, before: Entry, after: Entry) -> float:
+def about_speaker(it: Entry, before: Entry, after: Entry, rarity: float) -> float:
     """It holds the name of a speaker whom the query names, and is not just addressing them."""
-    return 1.0 if it["mentions"] and not (it["named"] or before["named"] or after["named"]) else 0.0
+    return rarity if it["mentions"] and not (it["named"] or before["named"] or after["named"]) else 0.0
 
 
 @inlined
@@ -176,9 +186,9 @@ def substance(it: Entry) -> float:
 
 
 @inlined
-def brevity(it: Entry) -> float:
-    """A text of many pieces has many chances to match by luck."""
-    return -math.log(min(it["pieces"], 8)) / 2
+def brevity(it: Entry, shares: Floats) -> float:
+    """A text of many pieces can hold the keywords far apart, by luck."""
+    return -math.log(min(it["pieces"], 8)) * _share(it["terms"], shares)
 
 
 SIGNALS = (
@@ -192,8 +202,12 @@ _COUNT = len(SIGNALS)
 
 
 @kernel
-def measure(pool: Pool, shares: Floats, periods: Ids, asks_when: bool) -> tuple[Floats, Ids]:
-    """Every candidate's signals, in the order of SIGNALS, and its setting."""
+def measure(pool: Pool, shares: Floats, periods: Ids, asks_when: bool, spoken: float) -> tuple[Floats, Ids]:
+    """Every candidate's signals, in the order of SIGNALS, and its setting.
+
+    `spoken` is the share of the store that the named speakers said: the less, the more their name tells.
+    """
+    rarity = min(max(0.75 - math.log2(spoken + 1e-9) / 4, 1.0), 2.0)
     count = len(pool) - 1
     values, settings = np.empty((count, _COUNT), np.float32), np.empty(count, np.int64)
     hits = 1
@@ -217,8 +231,8 @@ def measure(pool: Pool, shares: Floats, periods: Ids, asks_when: bool) -> tuple[
         row[11] = session_meaning(session)
         row[12] = session_keywords(session, shares)
         row[13] = session_hits(session, hits)
-        row[14] = speaker(it)
-        row[15] = about_speaker(it, before, after)
+        row[14] = speaker(it, rarity)
+        row[15] = about_speaker(it, before, after, rarity)
         row[16] = date(it, periods)
         row[17] = tells_when(it, asks_when)
         row[18] = dated_event(it, periods)
@@ -227,7 +241,7 @@ def measure(pool: Pool, shares: Floats, periods: Ids, asks_when: bool) -> tuple[
         row[21] = specifics(it)
         row[22] = opens_session(it)
         row[23] = substance(it)
-        row[24] = brevity(it)
+        row[24] = brevity(it, shares)
         row[25] = 1.0
         settings[at] = 2 if it["alone"] else 0 if session["dialogue"] else 1
     return values, settings
