@@ -57,7 +57,7 @@ def benchmark(
         raise DataError(f"{dataset.path} has no question with usable evidence, so there is nothing to score")
     notes = list(_notes(questions, dataset.by_session))
     if any(map(is_memory, chosen.values())):
-        notes += _fitting_notes(dataset)
+        notes += _memory_notes(dataset)
     mean_sizes = dict(zip(builders, _mean_sizes(sizes, turn_counts), strict=True))
     return Results(dataset, ks, seeds, center, mean_sizes, questions, np.concatenate(values), notes)
 
@@ -94,9 +94,10 @@ def _notes(questions: Sequence[Question], by_session: bool) -> Iterator[str]:
         yield f"Evidence ids repaired: {repaired:,}; dropped as naming nothing in the file: {unusable:,}."
 
 
-def _fitting_notes(dataset: Dataset) -> Iterator[str]:
+def _memory_notes(dataset: Dataset) -> Iterator[str]:
     from flymem.memory.search import shipped_weights
 
+    yield "The memory methods take no seed, and ran once."
     if seen := shipped_weights().fitted_on.get(dataset.name):
         yield (
             f"Memory's shipped weights were fitted on {dataset.name} ({seen}), so on those questions the "
