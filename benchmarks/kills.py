@@ -22,7 +22,7 @@ from flymem import Memory
 from flymem.arrays import Floats
 
 BATCH = 20
-LONGEST_LIFE = 0.15
+LONGEST_DELAY = 0.02
 
 
 @dataclass
@@ -41,7 +41,7 @@ def embed(texts: list[str]) -> Floats:
 
 
 def write_until_killed(location: Path | str, life: int, pipe: Connection) -> None:
-    """Reports each step once its call has returned. A forget is announced first, since it may or may not land."""
+    """Reports each step once its call has returned. A forget is announced first, as it may not land."""
     rng = random.Random(life)
     memory = Memory(location, namespace=f"life-{life}", embedder=embed)
     for step in count():
@@ -62,19 +62,20 @@ def write_until_killed(location: Path | str, life: int, pipe: Connection) -> Non
             pipe.send((id, 0))
 
 
-def acknowledged_before_kill(location: Path | str, life: int, seconds: float) -> dict[str, int | None]:
+def acknowledged_before_kill(location: Path | str, life: int, rng: random.Random) -> dict[str, int | None]:
     """The least version that each id must have: 0 if it is forgotten, and None if that is unknown."""
     context = multiprocessing.get_context("fork")
     reports, pipe = context.Pipe(duplex=False)
     writer = context.Process(target=write_until_killed, args=(location, life, pipe))
     writer.start()
     pipe.close()
-    time.sleep(seconds)
+    # One kill in ten comes while the store is being created, or is recovering from the last one.
+    versions = dict(reports.recv() for _ in range(rng.randint(1, 40) if life % 10 else 0))
+    time.sleep(rng.uniform(0, LONGEST_DELAY))
     writer.kill()
     writer.join()
     if writer.exitcode != -9:
         raise RuntimeError("the writer failed before it was killed")
-    versions = {}
     while True:
         try:
             id, versions[id] = reports.recv()
@@ -98,7 +99,7 @@ def run(location: Path | str, kills: int, seed: int) -> Outcome:
         rehearsal.warm_up(wait=True)
     rng, outcome, promises = random.Random(seed), Outcome(kills), []
     for life in range(kills):
-        promises.append(acknowledged_before_kill(location, life, rng.uniform(0, LONGEST_LIFE)))
+        promises.append(acknowledged_before_kill(location, life, rng))
     # Each writer had to recover from the last one's death, and none may have harmed an earlier one's work.
     with Memory(location, embedder=embed) as memory:
         for life, promised in enumerate(promises):

@@ -5,8 +5,12 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 
+from flymem.errors import FlymemError
 from flymem.memory.loaded import LoadedNamespace
+
+_SMALL_WRITE = 64
 
 
 class NamespaceCache:
@@ -27,9 +31,19 @@ class NamespaceCache:
                 self._loaded[namespace] = self._load(namespace)
             return self._loaded[namespace]
 
-    def mark_behind(self, namespace: str) -> None:
-        if loaded := self._loaded.get(namespace):
-            loaded.behind = True
+    def follow_write(self, namespace: str, changes: int) -> None:
+        """A small write enters the index at once, so that the next recall does not pay for it."""
+        loaded = self._loaded.get(namespace)
+        if loaded is None:
+            return
+        loaded.behind = True
+        if changes <= _SMALL_WRITE and loaded.lock.acquire(blocking=False):
+            try:
+                # The write is committed, so it must not seem to have failed. The next recall catches up.
+                with suppress(FlymemError):
+                    loaded.catch_up()
+            finally:
+                loaded.lock.release()
 
     def account_for(self, loaded: LoadedNamespace) -> None:
         """Call with its lock held. The namespace used last stays, even if it alone is over the budget."""

@@ -23,7 +23,8 @@ def checked_text(value: Any, name: str, limit: int) -> str:
 
 
 def checked_name(value: Any, name: str) -> str:
-    text = checked_text(value, name, MAX_NAME_CHARS)
+    usual = type(value) is str and len(value) <= MAX_NAME_CHARS and value.isascii()
+    text: str = value if usual else checked_text(value, name, MAX_NAME_CHARS)
     if not text or "\0" in text:
         raise InputError(f"{name} cannot be empty or hold a NUL character")
     return text
@@ -58,7 +59,7 @@ def checked_count(value: Any, name: str, low: int = 0, high: int = 2**62) -> int
 def checked_metadata(value: Any) -> str | None:
     if value is None:
         return None
-    if not isinstance(value, dict | Mapping):
+    if not isinstance(value, (dict, Mapping)):
         raise InputError(f"metadata must be a mapping, not {type(value).__name__}")
     return checked_json(dict(value), "metadata") if value else None
 
@@ -70,7 +71,7 @@ def checked_json(value: Any, name: str) -> str:
         text = to_json(value)
     except ValueError as error:
         raise InputError(f"{name} cannot be written as JSON: {error}") from None
-    if len(_utf8(text, name)) > MAX_METADATA_BYTES:
+    if len(text if text.isascii() else _utf8(text, name)) > MAX_METADATA_BYTES:
         raise _too_large(name)
     return text
 
@@ -83,6 +84,8 @@ def _walk(values: Iterable[Any], name: str, depth: int, room: int) -> int:
         room -= 1
         if isinstance(value, str):
             room -= len(value)
+        elif value is None or isinstance(value, int):
+            pass
         elif isinstance(value, dict):
             for key in value:
                 if not isinstance(key, str):
@@ -91,9 +94,7 @@ def _walk(values: Iterable[Any], name: str, depth: int, room: int) -> int:
             room = _walk(value.values(), name, depth + 1, room)
         elif isinstance(value, list | tuple):
             room = _walk(value, name, depth + 1, room)
-        elif not (
-            value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-        ):
+        elif not (isinstance(value, float) and math.isfinite(value)):
             found = repr(value) if isinstance(value, float) else f"a value of type {type(value).__name__}"
             raise InputError(f"{name} must hold only JSON values, not {found}")
         if room < 0:

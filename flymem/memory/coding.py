@@ -99,9 +99,9 @@ class Coder:
             self._coding = None
         return self.current()
 
-    def adopt(self, coding: Coding) -> None:
+    def adopt(self, coding: Coding, embedder: Embedder | None) -> None:
         """After a reindex, go on with what it chose."""
-        self._embedder, self._code, self._coding = coding.embedder, None, coding
+        self._embedder, self._code, self._coding = embedder or self._embedder, None, coding
 
     def embedder_for(self, profile: Profile) -> Embedder:
         if self._embedder:

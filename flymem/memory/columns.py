@@ -33,6 +33,7 @@ def rows_matching(rows: Sequence[Row], condition: Condition | None) -> list[Row]
     batch = as_batch(sorted(rows))
     columns = Columns(lambda _: [batch])
     columns.put(batch)
+    columns.load(condition)
     keys = set(columns.select(condition).tolist())
     return [row for row in rows if row.key in keys]
 
@@ -74,9 +75,23 @@ class Columns:
         self._states[slots] = _GONE
         self._removed += len(slots)
 
+    def load(self, condition: Condition) -> bool:
+        """Read the fields that `condition` needs, and say whether any was not in RAM yet."""
+        wanted = _fields_in(condition)
+        new = {field: Values() for field in wanted if field not in self._fields}
+        if new:
+            for values in new.values():
+                values.reserve(self._size)
+            for batch in self._scan(sorted({field.column for field in new})):
+                _fill(new, *self._located(batch))
+        # Those used last come last, and the first are dropped.
+        self._fields |= {field: self._fields.pop(field) for field in wanted if field not in new} | new
+        while len(self._fields) > max(_KEPT_FIELDS, len(wanted)):
+            del self._fields[next(iter(self._fields))]
+        return bool(new)
+
     def select(self, condition: Condition, *, indexed: bool = False) -> Ids:
-        """The keys that match, ascending."""
-        self._load(_fields_in(condition))
+        """The keys that match, ascending. Call `load` first."""
         slots = np.flatnonzero(self._mask(condition))
         return self._keys[slots[self._states[slots] >= (_INDEXED if indexed else _STORED)]]
 
@@ -94,18 +109,6 @@ class Columns:
             dated &= COMPARE[operator](instants, operand)
             return dated
         return self._fields[field].matching(operator, operand, self._size)
-
-    def _load(self, wanted: set[Field]) -> None:
-        new = {field: Values() for field in wanted if field not in self._fields}
-        if new:
-            for values in new.values():
-                values.reserve(self._size)
-            for batch in self._scan(sorted({field.column for field in new})):
-                _fill(new, *self._located(batch))
-        # Those used last come last, and the first are dropped.
-        self._fields |= {field: self._fields.pop(field) for field in wanted if field not in new} | new
-        while len(self._fields) > max(_KEPT_FIELDS, len(wanted)):
-            del self._fields[next(iter(self._fields))]
 
     def _append(self, keys: Ids) -> None:
         start, self._size = self._size, self._size + len(keys)

@@ -1,6 +1,6 @@
 """From what a caller passes to rows that are checked, but have no key or codes yet."""
 
-import secrets
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -116,7 +116,7 @@ def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REME
         raise InputError("a memory needs `text`, or `role` and `content`")
     named = values["id"] is not None
     if not named:
-        values["id"] = secrets.token_hex(8)
+        values["id"] = os.urandom(8).hex()
     namespace = values.pop("namespace", None) or namespace
     history = (
         _history(values.pop("history", None) or []) if "history" in values or "version" in fields else None
@@ -138,7 +138,7 @@ def _history(versions: Any) -> tuple[Row, ...]:
 def _fields_of(item: Item) -> Mapping[str, Any] | None:
     if isinstance(item, str):
         return {"text": item}
-    if not isinstance(item, dict | Mapping):
+    if not isinstance(item, (dict, Mapping)):
         raise InputError(f"a memory is a string or a mapping, not {type(item).__name__}")
     if "text" in item or "role" not in item:
         return item

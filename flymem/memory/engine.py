@@ -43,11 +43,10 @@ class Engine:
     @contextmanager
     def write(self, *namespaces: str) -> Iterator[Transaction]:
         with self.store.write() as transaction:
-            for namespace in sorted(namespaces):
-                transaction.writer(namespace)
+            writers = [transaction.writer(namespace) for namespace in sorted(namespaces)]
             yield transaction
-        for namespace in namespaces:
-            self.cache.mark_behind(namespace)
+        for writer in writers:
+            self.cache.follow_write(writer.namespace, writer.changes)
 
     def select(self, namespace: str, condition: Condition) -> list[int]:
         """The keys of the live memories that match, ascending."""
@@ -90,6 +89,5 @@ class Engine:
             with self.store.write(wait=False) as transaction:
                 for namespace in sorted(expired):
                     writer = transaction.writer(namespace)
-                    writer.delete(
-                        [row.key for row in writer.by_keys(expired[namespace]) if not is_live(row, now)]
-                    )
+                    for rows in writer.in_batches(expired[namespace]):
+                        writer.delete([row.key for row in rows if not is_live(row, now)])

@@ -45,8 +45,7 @@ def _forget_matching(engine: Engine, namespace: str, condition: Condition) -> in
     keys, count = engine.select(namespace, condition), 0
     with engine.write(namespace) as transaction:
         writer = transaction.writer(namespace)
-        for start in range(0, len(keys), SCAN_ROWS):
+        for rows in writer.in_batches(keys):
             # Matched again under the lock, because a row can have been revised since it was selected.
-            rows = rows_matching(writer.by_keys(keys[start : start + SCAN_ROWS]), condition)
-            count += editing.forget(writer, rows)
+            count += editing.forget(writer, rows_matching(rows, condition))
     return count

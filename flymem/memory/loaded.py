@@ -9,6 +9,7 @@ from flymem.arrays import Ids
 from flymem.memory.coding import Coder, Coding
 from flymem.memory.columns import Batch, Columns, as_batch, instants_of
 from flymem.memory.filters import Condition
+from flymem.memory.heap import release_freed_memory
 from flymem.memory.search import SearchIndex
 from flymem.memory.times import clock
 from flymem.store import SCAN_ROWS, Store
@@ -16,6 +17,7 @@ from flymem.store import SCAN_ROWS, Store
 _NEVER = 2**63
 _INDEXED_COLUMNS = ("text", "speaker", "session", "instant", "utc_offset", "codes")
 _OVERHEAD_BYTES = 4096
+_LARGE_LOAD_ROWS = 10_000
 
 
 class Searchable:
@@ -67,8 +69,8 @@ class LoadedNamespace:
         return _OVERHEAD_BYTES + index + (self._columns.nbytes if self._columns else 0)
 
     def catch_up(self) -> None:
-        self.behind = False
         version = self.reader.version()
+        self.behind = False
         if version == self.version:
             return
         keys = self.reader.changed_keys(self.version, version) if self._searchable or self._columns else None
@@ -95,9 +97,9 @@ class LoadedNamespace:
             for batch in self._scan((*Columns.COLUMNS, "expires")):
                 columns.put(batch)
                 self._watch_expiries(batch)
-            self._columns = columns
+            self._columns, self.resized = columns, True
+        self.resized |= self._columns.load(condition)
         self._drop_expired()
-        self.resized = True
         return self._columns.select(condition, indexed=indexed)
 
     def _built_index(self) -> Searchable | None:
@@ -150,4 +152,9 @@ class LoadedNamespace:
             self._next_expiry = following or _NEVER
 
     def _scan(self, columns: Sequence[str]) -> Iterator[Batch]:
-        return (as_batch(rows, ("key", *columns)) for rows in self.reader.scan(columns))
+        count = 0
+        for rows in self.reader.scan(columns):
+            count += len(rows)
+            yield as_batch(rows, ("key", *columns))
+        if count >= _LARGE_LOAD_ROWS:
+            release_freed_memory()

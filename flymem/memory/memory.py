@@ -215,7 +215,8 @@ class Memory:
             with suppress(Exception):
                 warm_up(engine, self._namespace)
 
-        threading.Thread(target=quietly, name="flymem-warm-up", daemon=True).start()
+        # Not a daemon: one that is stopped inside ONNX Runtime or LLVM at exit aborts the process.
+        threading.Thread(target=quietly, name="flymem-warm-up", daemon=False).start()
 
     def close(self) -> None:
         if not self._closed and not self._is_scope:

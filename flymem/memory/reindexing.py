@@ -21,9 +21,9 @@ _TEXTS_AT_ONCE = 1024
 def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progress: Progress | None) -> int:
     store = engine.store
     old = store.profile()
-    embedder = embedder or engine.coder.embedder_for(old)
-    profile = new_profile(old.epoch + 1, embedder, code or old.code)
-    coding = coding_of(profile, embedder)
+    model = embedder or engine.coder.embedder_for(old)
+    profile = new_profile(old.epoch + 1, model, code or old.code)
+    coding = coding_of(profile, model)
     with closing(Scratch()) as scratch:
         for namespace in store.namespaces(clock()):
             for codes in _recoded(store.reader(namespace), coding, scratch):
@@ -40,7 +40,7 @@ def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progres
                 for codes in _recoded(writer, coding, scratch):
                     writer.recode(codes)
                     count += len(codes)
-    engine.coder.adopt(coding)
+    engine.coder.adopt(coding, embedder)
     return count
 
 

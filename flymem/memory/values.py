@@ -26,7 +26,7 @@ def grown(array: NDArray[Any], size: int, fill: Any = 0) -> NDArray[Any]:
     """`array` if it has room for `size`, or else a longer copy."""
     if size <= len(array):
         return array
-    longer = np.full(size + size // 4, fill, array.dtype)
+    longer = np.full(size + size // 8, fill, array.dtype)
     longer[: len(array)] = array
     return longer
 

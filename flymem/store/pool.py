@@ -37,15 +37,19 @@ class Pool(Generic[C]):
                 self._changed.wait()
             if self._closed:
                 raise StoreError("this Memory is closed")
-            connection = self._idle.pop() if self._idle else self._connect()
             self._taken += 1
-            return connection
+            if self._idle:
+                return self._idle.pop()
+        try:
+            return self._connect()
+        except BaseException:
+            with self._lock:
+                self._count_return()
+            raise
 
     def give_back(self, connection: C, *, broken: bool = False) -> None:
         with self._lock:
-            self._taken -= 1
-            if self._paused:
-                self._changed.notify_all()
+            self._count_return()
             if broken or self._closed:
                 connection.close()
             else:
@@ -76,6 +80,11 @@ class Pool(Generic[C]):
         self._closed = self._closed or self._taken > 0
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
+
+    def _count_return(self) -> None:
+        self._taken -= 1
+        if self._paused:
+            self._changed.notify_all()
 
     def _close_idle(self) -> None:
         while self._idle:

@@ -11,6 +11,8 @@ Query = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
 T = TypeVar("T")
 
 SCAN_ROWS = 5000
+_FIRST_SCAN_ROWS = 128
+_SCAN_BYTES = 8 * 2**20
 _MAX_LISTED = 500
 _VERSION = "SELECT version FROM namespaces WHERE namespace = ?"
 
@@ -20,6 +22,13 @@ def listed(values: Sequence[T]) -> Iterator[tuple[str, Sequence[T]]]:
     for start in range(0, len(values), _MAX_LISTED):
         part = values[start : start + _MAX_LISTED]
         yield f"({'?,' * (len(part) - 1)}?)", part
+
+
+def _rows_that_fit(batch: Sequence[Sequence[Any]]) -> int:
+    """How many rows like these make a batch of bounded size."""
+    sample = batch[:: 1 + len(batch) // 32]
+    size = sum(len(value) for row in sample for value in row if isinstance(value, str | bytes))
+    return max(1, min(SCAN_ROWS, _SCAN_BYTES * len(sample) // (size + 1)))
 
 
 class Reader:
@@ -53,6 +62,10 @@ class Reader:
 
     def by_keys(self, keys: Sequence[int]) -> list[Row]:
         return sorted(map(Row._make, self._matching(f"SELECT {COLUMNS} FROM memories", "key", keys)))
+
+    def in_batches(self, keys: Sequence[int]) -> Iterator[list[Row]]:
+        """`by_keys` for any number of keys, in bounded memory."""
+        return (self.by_keys(part) for _, part in listed(keys))
 
     def by_ids(self, ids: Sequence[str]) -> dict[str, Row]:
         rows = map(Row._make, self._matching(f"SELECT {COLUMNS} FROM memories", "id", ids))
@@ -90,12 +103,12 @@ class Reader:
         """Batches of `(key, *fields)` in order. No lock is held between two batches."""
         sql = f"""SELECT key, {", ".join(fields)} FROM memories
                   WHERE namespace = ? AND key > ? ORDER BY key LIMIT ?"""
-        after = -1
-        while batch := self._query(sql, (self.namespace, after, SCAN_ROWS)):
+        after, limit = -1, _FIRST_SCAN_ROWS
+        while batch := self._query(sql, (self.namespace, after, limit)):
             yield batch
-            if len(batch) < SCAN_ROWS:
+            if len(batch) < limit:
                 return
-            after = batch[-1][0]
+            after, limit = batch[-1][0], _rows_that_fit(batch)
 
     def _matching(
         self, select: str, column: str, values: Sequence[Any], *first: Any

@@ -4,6 +4,7 @@ from flymem.errors import MismatchError
 from flymem.store.rows import Row
 
 FORMAT = 1
+MAX_NAME_CHARS = 512
 
 COLUMNS = ", ".join(Row._fields)
 LIVE = "(expires IS NULL OR expires > ?)"
@@ -17,15 +18,16 @@ _ROW = """
 """
 
 
-def create_statements(blob: str, clustered: str = "") -> list[str]:
-    """`blob` is the dialect's type for bytes, and `clustered` its way to keep small rows in their key."""
+def create_statements(blob: str, bytewise: str, clustered: str = "") -> list[str]:
+    """Takes the dialect's words for bytes, for sorting text by them, and for keeping rows in their key."""
     return [
         f"""CREATE TABLE profile (
             format INTEGER NOT NULL, epoch BIGINT NOT NULL, embedder TEXT, code TEXT,
             probes {blob}, codec {blob})""",
         f"INSERT INTO profile (format, epoch) VALUES ({FORMAT}, 0)",
         f"""CREATE TABLE namespaces (
-            namespace TEXT PRIMARY KEY, version BIGINT NOT NULL, next_key BIGINT NOT NULL) {clustered}""",
+            namespace TEXT COLLATE {bytewise} PRIMARY KEY,
+            version BIGINT NOT NULL, next_key BIGINT NOT NULL) {clustered}""",
         f"""CREATE TABLE changes (
             namespace TEXT NOT NULL, version BIGINT NOT NULL, runs {blob} NOT NULL,
             PRIMARY KEY (namespace, version)) {clustered}""",

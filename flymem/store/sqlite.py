@@ -19,7 +19,9 @@ APPLICATION_ID = int.from_bytes(b"FlyM")
 BUSY_SECONDS = 120.0
 ERASE_SECONDS = 5.0
 
-_RETRY_SECONDS = 0.01
+_SLICE_SECONDS = 0.1
+_RETRY_SECONDS = 0.002
+_LARGE_WAL_BYTES = 8 * 2**20
 _SETTINGS = """
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
     PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 4194304;
@@ -30,7 +32,7 @@ _IDENTITY = "SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pr
 class _Connection:
     def __init__(self, path: Path | None) -> None:
         self.driver = apsw.Connection(str(path or ":memory:"))
-        self.wait_for(BUSY_SECONDS)
+        self._wait_for(BUSY_SECONDS)
         self.execute(_SETTINGS)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
@@ -42,11 +44,27 @@ class _Connection:
     def insert(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         self.execute_many(f"INSERT INTO {table} ({columns}) VALUES ({'?,' * columns.count(',')}?)", rows)
 
-    def wait_for(self, seconds: float) -> None:
-        self.driver.set_busy_timeout(int(seconds * 1000))
+    def insist(self, step: Callable[[], object], seconds: float) -> None:
+        """Try while the database is busy. Some steps ignore SQLite's own timeout, and none heeds Ctrl-C."""
+        deadline = time.monotonic() + seconds
+        self._wait_for(min(seconds, _SLICE_SECONDS))
+        try:
+            while True:
+                try:
+                    step()
+                    return
+                except apsw.BusyError:
+                    if time.monotonic() >= deadline:
+                        raise
+                    time.sleep(_RETRY_SECONDS)
+        finally:
+            self._wait_for(BUSY_SECONDS)
 
     def close(self) -> None:
         self.driver.close()
+
+    def _wait_for(self, seconds: float) -> None:
+        self.driver.set_busy_timeout(int(seconds * 1000))
 
 
 class SQLite:
@@ -78,14 +96,15 @@ class SQLite:
 
     @contextmanager
     def transaction(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[Connection]:
-        with self._connection(BUSY_SECONDS if wait else 0) as connection:
+        with self._connection() as connection:
             try:
-                connection.execute("BEGIN IMMEDIATE")
+                connection.insist(partial(connection.execute, "BEGIN IMMEDIATE"), BUSY_SECONDS if wait else 0)
                 yield connection
                 connection.execute("COMMIT")
             finally:
                 if connection.driver.in_transaction:
                     connection.execute("ROLLBACK")
+        self._shrink_wal()
 
     def mark_for_erasure(self, connection: Connection) -> None:
         """A token in the file's header, so that any process can finish what this one could not."""
@@ -96,7 +115,7 @@ class SQLite:
         [(pending,)] = self.query("PRAGMA user_version")
         if not pending or not self._path:
             return True
-        if not self._retried(self._truncate_wal, ERASE_SECONDS if wait else 0):
+        if not self._truncate_wal(ERASE_SECONDS if wait else 0):
             return False
         with suppress(StoreError), self.transaction(wait=False) as connection:
             # Left set, the mark only costs another checkpoint.
@@ -127,42 +146,34 @@ class SQLite:
         return not tables
 
     def _create(self) -> None:
-        if not self._retried(self._switch_to_wal, BUSY_SECONDS):
-            raise self._explained(apsw.BusyError())
+        with self._connection() as first:
+            first.insist(partial(first.execute, "PRAGMA journal_mode = WAL"), BUSY_SECONDS)
         with self.transaction() as connection:
             if self._is_blank(connection.execute(_IDENTITY)):
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                for statement in create_statements("BLOB", "WITHOUT ROWID"):
+                for statement in create_statements("BLOB", "BINARY", "WITHOUT ROWID"):
                     connection.execute(statement)
 
-    @staticmethod
-    def _switch_to_wal(connection: _Connection) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
+    def _shrink_wal(self) -> None:
+        """Or a bulk write would take its room twice. It is committed even if this fails."""
+        with suppress(StoreError, OSError):
+            if self._path and Path(f"{self._path}-wal").stat().st_size > _LARGE_WAL_BYTES:
+                self._truncate_wal(0)
 
-    @staticmethod
-    def _truncate_wal(connection: _Connection) -> None:
-        connection.driver.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
-
-    def _retried(self, step: Callable[[_Connection], None], seconds: float) -> bool:
-        """For the steps that can report "busy" at once, whatever the timeout."""
-        deadline = time.monotonic() + seconds
-        while True:
-            with self._connection(min(seconds, 0.5)) as connection, suppress(apsw.BusyError):
-                step(connection)
-                return True
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(_RETRY_SECONDS)
+    def _truncate_wal(self, seconds: float) -> bool:
+        with self._connection() as connection, suppress(apsw.BusyError):
+            checkpoint = partial(connection.driver.wal_checkpoint, "main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            connection.insist(checkpoint, seconds)
+            return True
+        return False
 
     @contextmanager
-    def _connection(self, patience: float) -> Iterator[_Connection]:
+    def _connection(self) -> Iterator[_Connection]:
         try:
             connection = self._pool.take()
             try:
-                connection.wait_for(patience)
                 yield connection
             finally:
-                connection.wait_for(BUSY_SECONDS)
                 self._pool.give_back(connection)
         except apsw.Error as error:
             raise self._explained(error) from error

@@ -1,5 +1,6 @@
 """The store as `Memory` sees it, over any `Database`."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from flymem.store.database import Database
 from flymem.store.reader import Reader
 from flymem.store.rows import Profile
+from flymem.store.schema import LIVE, MAX_NAME_CHARS
 from flymem.store.writer import Transaction
 
 
@@ -35,9 +37,9 @@ class Store:
     def namespaces(self, now: int, prefix: str = "") -> list[str]:
         """Those with a live memory, sorted."""
         found = self.database.query(
-            """SELECT namespace FROM namespaces AS n WHERE substr(namespace, 1, ?) = ? AND EXISTS (
-               SELECT 1 FROM memories WHERE namespace = n.namespace AND (expires IS NULL OR expires > ?))""",
-            (len(prefix), prefix, now),
+            f"""SELECT namespace FROM namespaces AS n WHERE namespace BETWEEN ? AND ?
+                AND EXISTS (SELECT 1 FROM memories WHERE namespace = n.namespace AND {LIVE})""",
+            (prefix, prefix.ljust(MAX_NAME_CHARS, chr(sys.maxunicode)), now),
         )
         return sorted(name for (name,) in found)
 

@@ -32,6 +32,10 @@ class Writer(Reader):
         )
         self._next_key: int = self._first_key
 
+    @property
+    def changes(self) -> int:
+        return len(self._touched)
+
     def new_key(self) -> int:
         self._next_key += 1
         return self._next_key - 1

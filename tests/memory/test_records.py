@@ -21,8 +21,8 @@ def test_every_field_survives_reopening(location):
     metadata = {"tags": ["a", None, 1.5], "deep": {"名": True}, "big": 2**70}
     with opened(location) as memory:
         note = memory.remember(
-            "it's'); DROP TABLE memories; -- \0 🙂", speaker="Ada", session="s", metadata=metadata, kind="plan",
-            at="2026-05-08T09:00:00.25+09:00", expires="2999-01-01", importance=7,
+            "it's'); DROP TABLE memories; -- \0 🙂", speaker="Ada", session="s", metadata=metadata,
+            at="2026-05-08T09:00:00.25+09:00", expires="2999-01-01", importance=7, kind="plan",
         )  # fmt: skip
     with opened(location) as memory:
         found = memory.get(note.id)

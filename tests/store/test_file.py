@@ -139,6 +139,23 @@ with opened(sys.argv[1]) as memory:
     assert start_python(script, path).communicate()[0] == "after before\n"
 
 
+def test_a_bulk_write_takes_its_room_once(path):
+    with opened(path) as memory:
+        memory.ingest({"text": "x" * 100_000, "index": False} for _ in range(100))
+        assert 10e6 < memory.stats().disk_bytes < 11e6
+
+
+def test_a_held_write_lock_stops_writers_with_an_error_and_readers_not_at_all(path, monkeypatch):
+    monkeypatch.setattr("flymem.store.sqlite.BUSY_SECONDS", 0.05)
+    with opened(path) as memory, closing(apsw.Connection(str(path))) as holder:
+        memory.remember_many(["kept", {"text": "expired", "expires": timedelta(0)}])
+        holder.execute("BEGIN IMMEDIATE")
+        with opened(path) as reader:
+            assert [hit.text for hit in reader.recall("expired")] == ["kept"]
+        with pytest.raises(StoreError, match="locked"):
+            memory.remember("blocked")
+
+
 def test_commits_are_synced_to_disk(path):
     with opened(path) as memory:
         query = memory._shared.store.database.query
