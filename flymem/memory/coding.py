@@ -21,7 +21,7 @@ PROBES = 4
 # Between unit vectors; a cosine of 0.998. Hardware and batching move a vector less, and quantising more.
 PROBE_TOLERANCE = 0.06
 
-_NEUTRAL = files("flymem.memory").joinpath("neutral.txt").read_text("utf-8").splitlines()
+NEUTRAL = files("flymem.memory").joinpath("neutral.txt").read_text("utf-8").splitlines()
 _PIECES_AT_ONCE = 4096
 
 
@@ -46,7 +46,7 @@ class Coding:
 
 
 def new_profile(epoch: int, embedder: Embedder, code: str | None) -> Profile:
-    vectors = embedder(_NEUTRAL)
+    vectors = embedder(NEUTRAL)
     dim = vectors.shape[1]
     codec = make_codec(code or f"compact-{max(48, dim // 8)}", dim, centre=vectors.mean(axis=0))
     return Profile(epoch, embedder.name, codec.name, vectors[:PROBES].astype("<f4").tobytes(), codec.dump())
@@ -144,7 +144,7 @@ class Coder:
 
     def _check_probes(self, profile: Profile, embedder: Embedder) -> None:
         stored = np.frombuffer(profile.probes or b"", "<f4").reshape(PROBES, -1)
-        found = embedder(_NEUTRAL[:PROBES])
+        found = embedder(NEUTRAL[:PROBES])
         if found.shape != stored.shape or np.linalg.norm(found - stored, axis=1).max() > PROBE_TOLERANCE:
             theirs, ours = (
                 _described(profile.embedder, stored.shape[1]),
