@@ -101,7 +101,7 @@ class MemoryIndex:
             {
                 "id": turn.id,
                 "text": turn.content,
-                "speaker": turn.speaker,
+                "speaker": turn.speaker or None,
                 "session": turn.session,
                 "at": turn.at,
             }
