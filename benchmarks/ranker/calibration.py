@@ -25,7 +25,7 @@ _OTHER_WEIGHT = 0.1
 
 
 def fit_and_print(cases: dict[str, list[Case]], folds: list[Weights]) -> dict[str, dict[str, float]]:
-    """Each question is seen twice: with its top 10, and with fewer or more, as a token budget would have it."""
+    """Each question is seen with its top 10, and again with fewer or more, as under a token budget."""
     rng = random.Random(0)
     used = [(name, case) for name, own in cases.items() for case in own if _counts(name, case)]
     shown = [(name, case, k) for name, case in used for k in (10, rng.choice([1, 2, 3, 5, 7, 15, 20, 40]))]
@@ -38,7 +38,9 @@ def fit_and_print(cases: dict[str, list[Case]], folds: list[Weights]) -> dict[st
     weights = np.array([_WEIGHTS.get(name, _OTHER_WEIGHT) for name in names])
 
     def fit(rows: np.ndarray) -> dict[str, dict[str, float]]:
-        models = fit_confidence(clues[rows], ~np.isin(names[rows], kinds.UNANSWERABLE), complete[rows], weights[rows])
+        models = fit_confidence(
+            clues[rows], ~np.isin(names[rows], kinds.UNANSWERABLE), complete[rows], weights[rows]
+        )
         return dict(zip(("stored", "complete"), models, strict=True))
 
     said = np.zeros(len(shown))

@@ -17,6 +17,8 @@ from flymem.memory.search.weights import Weights
 from flymem.retrievers import BM25Retriever
 
 FOLDS = range(10)
+SESSION_DEPTH = 40
+"""How many hits are asked for in order to rank five sessions."""
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,10 @@ class Listwise:
         self._rows = [np.flatnonzero(self._settings == setting) for setting in range(len(SETTINGS))]
         self._blocks = [self._values[rows] for rows in self._rows]
 
-    def fit(self, held_out: Sequence[int] = (), without: Sequence[str] = (), start: np.ndarray | None = None):
-        """Projected Newton steps. The loss is convex, so `start` changes the time taken and not the result."""
+    def fit(
+        self, held_out: Sequence[int] = (), without: Sequence[str] = (), start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Projected Newton steps. The loss is convex, so `start` changes only the time taken."""
         targets = np.where(np.isin(self._folds, held_out), 0, self._targets)
         free = np.tile([name not in without for name in SIGNALS], len(SETTINGS))
         floor = np.tile([-np.inf if name == "setting" else 0 for name in SIGNALS], len(SETTINGS))
@@ -60,7 +62,9 @@ class Listwise:
         scores -= np.log(np.add.reduceat(np.exp(scores), self._starts))[self._owners]
         return weights @ _PENALTY @ weights / 2 - targets @ scores, np.exp(scores)
 
-    def _derivatives(self, weights: np.ndarray, targets: np.ndarray, chances: np.ndarray):
+    def _derivatives(
+        self, weights: np.ndarray, targets: np.ndarray, chances: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         masses = np.add.reduceat(targets, self._starts)
         expected = (chances * masses[self._owners]).astype(np.float32)
         gradients, blocks, means = [], [], []
@@ -92,7 +96,7 @@ def _examples(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def fit_confidence(
     clues: list[dict[str, float]], stored: np.ndarray, complete: np.ndarray, weights: np.ndarray
-):
+) -> tuple[dict[str, float], dict[str, float]]:
     """The product of the two models is fitted to `complete`, and the first also, lightly, to `stored`."""
     names = list(clues[0])
     second = np.array([list(row.values()) for row in clues])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.ranker import stores as derive
-from benchmarks.ranker.cases import Case, cases_of
+from benchmarks.ranker.cases import SESSION_DEPTH, Case, cases_of
 from benchmarks.ranker.stores import Store
 from flymem.embedders import CachedEmbedder, Embedder, load_embedder
 
@@ -52,8 +52,7 @@ def kinds(locomo: Path, longmemeval: Path) -> Iterator[Kind]:
     yield Kind(LOCOMO, chats, 1.0)
     yield Kind(LOCOMO_16, chats + adversarial, code="compact-16")
     yield Kind(ADVERSARIAL, adversarial, 0.1)
-    # Its protocol ranks every turn, in order to rank sessions.
-    yield Kind(LONGMEMEVAL, haystacks, 6.0, k=1000)
+    yield Kind(LONGMEMEVAL, haystacks, 6.0, k=SESSION_DEPTH)
     yield Kind("Long assistant turns", (store for store in long_turns if store.queries), 3.0)
     yield Kind("Bursts of short messages", bursts, 0.4)
     yield Kind("Bursts from one person", map(derive.one_sided, bursts), 0.4)
@@ -70,12 +69,14 @@ def kinds(locomo: Path, longmemeval: Path) -> Iterator[Kind]:
     yield Kind("Written: German, Spanish, Chinese, Russian", derive.written("languages"), 1.0)
     yield Kind("flyhash-32", some[:5], code="flyhash-32")
     yield Kind("simhash-128", some[:5], code="simhash-128")
-    yield Kind("Plain notes, flyhash-32", notes, code="flyhash-32")
+    yield Kind("Plain notes, flyhash-32", notes, 0.4, code="flyhash-32")
     yield Kind(EMBEDDER_KINDS[0], some[:3] + notes, embedder=load_embedder(trigrams))
     e5 = CachedEmbedder(load_embedder("intfloat/e5-small-v2"))
     yield Kind(EMBEDDER_KINDS[1], some[:2] + notes[:4], embedder=e5)
     yield Kind(NEVER_STORED, _never_stored(some, notes, haystacks))
-    yield Kind(LEFT_OUT, (part for store in some + notes for part in derive.excerpts(store, 15, answerable=False)))
+    yield Kind(
+        LEFT_OUT, (part for store in some + notes for part in derive.excerpts(store, 15, answerable=False))
+    )
 
 
 def _never_stored(chats: list[Store], notes: list[Store], haystacks: list[Store]) -> Iterator[Store]:
@@ -86,7 +87,7 @@ def _never_stored(chats: list[Store], notes: list[Store], haystacks: list[Store]
         for own in (chat, own_notes, haystacks[number]):
             others = [chats[number - 1], *haystacks[10 + number :: 10]]
             for part in [own, *derive.excerpts(own, 12)] if own.queries[0].evidence else [own]:
-                yield derive.strangers(part, others)
+                yield derive.strangers(part, others, chat.items[0].speaker)
 
 
 def measured(locomo: Path, longmemeval: Path) -> dict[str, list[Case]]:

@@ -146,7 +146,9 @@ def buried(notes: Store) -> Store:
 
 def without_answer(store: Store) -> Iterator[Store]:
     for query in store.queries:
-        yield replace(store, items=[i for i in store.items if i.holds.isdisjoint(query.evidence)], queries=[query])
+        yield replace(
+            store, items=[i for i in store.items if i.holds.isdisjoint(query.evidence)], queries=[query]
+        )
 
 
 def some_questions(store: Store, count: int) -> Store:
@@ -171,10 +173,12 @@ def excerpts(store: Store, count: int, answerable: bool = True) -> Iterator[Stor
             yield replace(store, items=rest[start : start + size], queries=[query])
 
 
-def strangers(store: Store, others: list[Store]) -> Store:
+def strangers(store: Store, others: list[Store], name: str) -> Store:
+    """Asked about other people's lives, and about things that `name` never brought up."""
     rng = random.Random(store.items[0].text)
-    queries = [rng.choice(other.queries) for other in [others[0], *rng.sample(others, min(2, len(others)))]]
-    return replace(store, queries=[replace(query, evidence=("absent",)) for query in queries])
+    texts = [rng.choice(rng.choice(others).queries).text, rng.choice(others[0].queries).text]
+    texts += [text.format(name) for text in rng.sample(json.loads(WRITTEN.read_bytes())["never_stored"], 2)]
+    return replace(store, queries=[Query(text, ("absent",)) for text in texts])
 
 
 def few_sessions(store: Store, others: int = 3) -> Store:

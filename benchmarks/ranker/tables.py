@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.ranker import kinds
-from benchmarks.ranker.cases import FOLDS, Case
+from benchmarks.ranker.cases import FOLDS, SESSION_DEPTH, Case
 from benchmarks.ranker.fitting import Listwise
 from benchmarks.timing import print_table
 from flymem.memory.search.weights import Weights
@@ -16,7 +16,8 @@ _GROUPS = {
     "answers_question continues_topic",
     "keywords of any kind": "keywords keyword_strength either_match small_store exchange_keywords "
     "window_keywords session_keywords answers_question continues_topic",
-    "neighbours": "answers_question draws_reply continues_topic exchange_keywords window_keywords window_meaning",
+    "neighbours": "answers_question draws_reply continues_topic exchange_keywords "
+    "window_keywords window_meaning",
     "session": "session_meaning session_keywords session_hits",
     "speaker": "speaker about_speaker",
     "dates": "date tells_when dated_event",
@@ -24,7 +25,7 @@ _GROUPS = {
 }
 
 
-def _mean(values) -> str:
+def _mean(values: list[float] | np.ndarray) -> str:
     return f"{np.mean(values):.3f}"
 
 
@@ -37,7 +38,7 @@ def _fused(cases: list[Case], k: int = 10) -> list[float]:
 
 
 def _sessions(cases: list[Case], folds: list[Weights]) -> list[float]:
-    return [case.all_sessions_found(case.ranked(folds[case.fold], 1000).keys) for case in cases]
+    return [case.all_sessions_found(case.ranked(folds[case.fold], SESSION_DEPTH).keys) for case in cases]
 
 
 def print_locomo(cases: dict[str, list[Case]], folds: list[Weights], reranked: list[float] | None) -> None:

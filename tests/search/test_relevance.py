@@ -12,11 +12,11 @@ FACTS = {
     "My passport expires in November": "when do I need to renew my travel documents?",
     "I can't stand horror films": "which movies should we skip?",
     "Our plumber is called Henrik": "who do I call about a leaking pipe?",
-    "the wifi password is taped under the router": "how do I get online?",
+    "the wifi password is taped under the router": "how do I connect to the wireless network?",
     "I take 20 mg of Lisinopril every morning": "what medication am I on?",
     "vegetarian since college": "do I eat meat?",
 }
-NEVER_STORED = ["what is my blood type?", "who won the chess tournament?", "where did Priya go to school?"]
+NEVER_STORED = ["what is my blood type?", "who won the chess tournament?", "where did Ada go to school?"]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,9 @@ def test_a_rare_keyword_is_found(shelf, session):
     assert 100 in shelf.ask("status of zq7731x").keys
 
 
-@pytest.mark.parametrize("query", ["where does the physician practise?", "Okafor", "which street is the clinic on?"])
+@pytest.mark.parametrize(
+    "query", ["where does the physician practise?", "Okafor", "which street is the clinic on?"]
+)
 def test_a_fact_at_the_end_of_a_long_memory_is_found(shelf, query):
     long = " ".join(chores(430)) + " My doctor, Okafor, has a clinic on Elm Street."
     shelf.put(dict(enumerate([*chores(40), long, *FACTS, "Our street is noisy"])))
@@ -65,7 +67,10 @@ def test_a_named_speaker_is_a_boost_and_not_a_filter(shelf):
 
 
 def test_a_speaker_who_said_little_is_reached(shelf):
-    shelf.put({n: Said(text, "Ada") for n, text in enumerate(chores(120))} | {120: Said("Tulips open early here.", "Zed")})
+    shelf.put(
+        {n: Said(text, "Ada") for n, text in enumerate(chores(120))}
+        | {120: Said("Tulips open early here.", "Zed")}
+    )
     assert 120 in shelf.ask("what did Zed say?").keys
 
 
@@ -79,8 +84,9 @@ def test_a_date_picks_among_many_that_are_alike(shelf, when, key):
 
 
 @pytest.mark.parametrize("size", [0, 1, 5, 50])
-def test_confidence_is_low_for_what_was_never_stored(shelf, size):
-    shelf.put(dict(enumerate([*FACTS, *chores(50)][:size])))
+@pytest.mark.parametrize("speaker", [None, "Ada"])
+def test_confidence_is_low_for_what_was_never_stored(shelf, size, speaker):
+    shelf.put({n: Said(text, speaker) for n, text in enumerate([*FACTS, *chores(50)][:size])})
     for query in NEVER_STORED:
         assert shelf.ask(query).confidence(range(min(size, 10))) < 0.25
 

@@ -98,7 +98,7 @@ def gather(keys: Ids, columns: Ints, seeds: Ids, core: int, allowed: Ids, filter
                     pool[count]["core"] = number < core
                     count += 1
                 pool[places[slot, 1]]["hit"] |= row == hit and number < core
-                row = np.int64(columns[side, row])
+                row = columns[side, row]
                 if row == NO_ROW:
                     break
     pool, rows = pool[: count + 1], rows[:count]

@@ -17,7 +17,7 @@ _ASKS_FOR_SEVERAL = re.compile(
     r"\b(?:how many|how often|all|both|total|(?:what|which) (?:\w{1,20} ){0,3}(?:are|were|have|has)"
     r"|(?:what|which) (?:\w{1,20} )?\w{2,20}[^\Wsiu]s(?<! does))\b"
 )
-_DATE, _SPEAKER, _WINDOW = (SIGNALS.index(name) for name in ("date", "speaker", "window_keywords"))
+_DATE, _SPEAKER = (SIGNALS.index(name) for name in ("date", "speaker"))
 
 
 def clues(measured: Measured, scores: Floats, rendered: Ids) -> dict[str, float]:
@@ -35,7 +35,6 @@ def clues(measured: Measured, scores: Floats, rendered: Ids) -> dict[str, float]
         "keyword_strength": math.sqrt(shown["saturation"].max()),
         "date": float(values[best, _DATE]),
         "speaker": float(values[best, _SPEAKER]),
-        "window_keywords": float(values[best, _WINDOW]),
         "store_size": math.log(min(searched, 300)) / 4,
         "share_shown": len(rendered) / searched,
         "mass_shown": math.log(mass + 1e-6),

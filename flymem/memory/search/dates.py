@@ -43,23 +43,14 @@ _UNIT = f"(?P<unit>{'|'.join(_UNITS)})"
 _WEEKDAY = f"(?P<weekday>{'|'.join(_WEEKDAYS)})"
 _SEASON = f"(?P<season>{'|'.join(_SEASON_STARTS)})"
 
-_CUES = frozenset(
-    [*_MONTHS, *_WEEKDAYS, *_SEASON_STARTS, *_UNITS, "ago", "days", "weeks", "months", "years", "weekend"]
-) | frozenset(
-    re.findall(
-        r"\w+",
-        "january february march april june july august sept september october november december "
-        "today tonight yesterday morning afternoon evening night",
-    )
-)
-_WORD = re.compile(r"[a-z]+|\d")
+# Most queries name no date, and one pattern says so sooner than all of the readers do.
+_CUE = re.compile(rf"\d|day|night|week|month|year|morning|noon|evening|\b(?:{_MONTH}|{_SEASON})", re.ASCII)
 
 
 def periods_in(query: str, today: date) -> list[Period]:
     """A date with no year is its latest occurrence; one such as 05/08/2023 gives both of its readings."""
     text = " ".join(query.lower().split())
-    words = set(_WORD.findall(text))
-    if words.isdisjoint(_CUES) and not any(map(str.isdigit, words)):
+    if not _CUE.search(text):
         return []
     periods: list[Period] = []
     for pattern, read in _READERS:

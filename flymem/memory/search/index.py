@@ -99,13 +99,19 @@ class SearchIndex:
         pool, pieces = self._candidates(vector, keywords, rare, periods, max(k, DEPTH), allowed)
         match_meaning(pool, self._codes.score(vector, pieces))
         term_scores = self._words.term_scores(keywords.with_names, pieces[: len(pool) - 1])
-        shares = match_keywords(pool, term_scores, keywords.groups, self._words.mean_length)
+        shares = match_keywords(pool, *term_scores, self._words.mean_length, keywords.names_start)
         match_sessions(pool, np.array(naming.speakers, np.int64) if naming.speakers else _NO_IDS)
         values, settings = measure(pool, shares, periods, bool(_ASKS_WHEN.match(query)), spoken)
         return Measured(query, len(self) if allowed is None else len(allowed), pool, values, settings)
 
     def _candidates(
-        self, vector: Floats, keywords: Keywords, speakers: list[int], periods: Ids, depth: int, allowed: Ids | None
+        self,
+        vector: Floats,
+        keywords: Keywords,
+        speakers: list[int],
+        periods: Ids,
+        depth: int,
+        allowed: Ids | None,
     ) -> tuple[Pool, Ids]:
         timeline = self._timeline
         words = keywords.with_names if speakers else keywords.text
@@ -114,9 +120,13 @@ class SearchIndex:
         focused = self._focused(vector, periods, speakers, allowed)
         seeds = np.concatenate([near[:DEPTH], matching[:DEPTH], focused, near[DEPTH:], matching[DEPTH:]])
         core = len(seeds) - len(near[DEPTH:]) - len(matching[DEPTH:])
-        filtered = allowed is not None
         found: tuple[Pool, Ids] = gather(
-            timeline.keys, timeline.columns, seeds, core, allowed if filtered else _NO_IDS, filtered
+            timeline.keys,
+            timeline.columns,
+            seeds,
+            core,
+            _NO_IDS if allowed is None else allowed,
+            allowed is not None,
         )
         return found
 

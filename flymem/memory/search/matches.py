@@ -7,8 +7,6 @@ import numpy as np
 from flymem.arrays import Floats, Ids
 from flymem.codes.jit import kernel
 from flymem.memory.search.candidates import Pool
-from flymem.memory.search.keywords import NAME
-from flymem.retrievers.bm25 import TermScores
 from flymem.retrievers.bm25_kernels import K1, B
 
 _TERM_BITS = 62
@@ -39,12 +37,14 @@ def match_meaning(pool: Pool, cosines: Floats) -> None:
 
 
 @kernel
-def match_keywords(pool: Pool, scores: TermScores, groups: Ids, mean_length: float) -> Floats:
-    """BM25 in which the forms of a keyword count as one, and speakers' names are only noted.
+def match_keywords(
+    pool: Pool, idf: Floats, counts: Floats, lengths: Floats, mean_length: float, names_start: int
+) -> Floats:
+    """BM25 over the terms before `names_start`. The others are speakers' names, and are only noted.
 
     Returns the share of the query that each bit of `terms` stands for, among keywords that the pool holds.
     """
-    idf, counts = _merge_forms(pool, scores, groups)
+    idf = idf[: min(names_start, len(idf))]
     shares = np.zeros(min(len(idf), _TERM_BITS), np.float32)
     best, whole, held = 1e-9, 1e-9, 1e-9
     for term in range(len(idf)):
@@ -55,36 +55,24 @@ def match_keywords(pool: Pool, scores: TermScores, groups: Ids, mean_length: flo
                 held += idf[term]
                 break
     for at in range(len(counts)):
-        entry, length, score = pool[at], scores.lengths[at], 0.0
+        entry, length, score = pool[at], lengths[at], 0.0
         for term in range(len(idf)):
             if counts[at, term]:
-                score += idf[term] * counts[at, term] / (counts[at, term] + K1 * (1 - B + B * length / mean_length))
+                score += (
+                    idf[term]
+                    * counts[at, term]
+                    / (counts[at, term] + K1 * (1 - B + B * length / mean_length))
+                )
                 entry["terms"] |= 1 << term % _TERM_BITS
         entry["keywords"], entry["saturation"], entry["length"] = score, score / whole, length
         best = max(best, score)
+        for term in range(len(idf), counts.shape[1]):
+            entry["mentions"] |= counts[at, term] > 0
     for at in range(len(counts)):
         pool[at]["keywords"] /= best
     for bit in range(len(shares)):
         shares[bit] /= held
     return shares
-
-
-@kernel
-def _merge_forms(pool: Pool, scores: TermScores, groups: Ids) -> tuple[Floats, Floats]:
-    """A keyword is as common as its commonest form."""
-    size = 0
-    for group in groups:
-        size = max(size, group + 1)
-    idf, counts = np.full(size, np.inf, np.float32), np.zeros((len(scores.counts), size), np.float32)
-    for term, group in enumerate(groups):
-        if group == NAME:
-            for at in range(len(counts)):
-                pool[at]["mentions"] |= scores.counts[at, term] > 0
-        else:
-            idf[group] = min(idf[group], scores.idf[term])
-            for at in range(len(counts)):
-                counts[at, group] += scores.counts[at, term]
-    return idf, counts
 
 
 @kernel

@@ -29,7 +29,7 @@ def rerank(
 
 
 def _passage(query: str, text: str) -> str:
-    """A cross-encoder reads only a text's start, so a long one is cut to the pieces with the query's words."""
+    """A cross-encoder reads only a text's start, so a long one is cut to its ends and its best matches."""
     pieces = split_pieces(text)
     if len(pieces) <= _PASSAGE_PIECES:
         return text

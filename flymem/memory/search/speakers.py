@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from flymem.memory.search.labels import Labels
-from flymem.retrievers.tokens import STOP_WORDS
+from flymem.retrievers.english import STOP_WORDS
 from flymem.retrievers.tokens import words as folded_words
 
 _MAX_NAME_WORDS = 4
@@ -70,7 +70,7 @@ class Speakers(Labels):
         return found
 
     def _name_length(self, words: list[str], proper: bool) -> int:
-        """How many of these words are a name. "Will" and surnames count only where they are used as `proper` names."""
+        """How many of these words are a name. "Will" and surnames count only as `proper` names."""
         aliases = self._by_word[words[0]]
         for length in range(len(words), 1, -1):
             if tuple(words[:length]) in aliases:

@@ -47,12 +47,13 @@ class Timeline:
         traits: Ints,
     ) -> None:
         """Add or replace memories, whose keys are distinct and ascending."""
-        values = [days, self.speakers.acquire(speakers), self._sessions.acquire(sessions), pieces, traits]
+        labels = self.speakers.acquire(speakers), self._sessions.acquire(sessions)
+        values = np.array([days, *labels, pieces, traits], np.int32)
         known = len(self.keys)
         inserted = self._make_rows(keys)
         rows = np.searchsorted(self.keys, keys)
         old = rows[: np.searchsorted(rows, known)]
-        relink = inserted or (self.columns[SESSION, old] != values[SESSION][: len(old)]).any()
+        relink = inserted or (self.columns[SESSION, old] != values[SESSION, : len(old)]).any()
         self._release(rows[self.columns[PIECES, rows] > 0])
         self.columns[:BEFORE, rows] = values
         self._live += len(rows)
