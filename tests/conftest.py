@@ -1,7 +1,10 @@
 import os
+from itertools import count
 from pathlib import Path
 
 import pytest
+
+from benchmarks.postgres_server import MISSING, find_programs, throwaway_server
 
 PUBLIC_DATA = Path(os.environ.get("FLYMEM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -19,3 +22,28 @@ def minilm():
     from flymem import load_embedder
 
     return load_embedder("all-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for each test process. It does not sync, which only a power cut could tell."""
+    if find_programs() is None:
+        (pytest.fail if os.environ.get("FLYMEM_REQUIRE_POSTGRES") else pytest.skip)(MISSING)
+    with throwaway_server(fsync="off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_postgres_url(postgres):
+    """A function that gives the URL of another empty store each time."""
+    numbers = count()
+    return lambda: f"{postgres.url}?schema=store_{next(numbers)}"
+
+
+@pytest.fixture(params=["file", "postgres"])
+def new_location(request, tmp_path):
+    """A function that gives the location of another empty store each time, of each kind in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("new_postgres_url")
+    numbers = count()
+    return lambda: tmp_path / f"store-{next(numbers)}" / "agent.db"

@@ -1,4 +1,4 @@
-"""The tables, for every database. The namespace leads each key, so that rows can be sharded by it."""
+"""The tables, as SQLite has them. `postgres_schema` gives the same columns other types and indexes."""
 
 from flymem.errors import MismatchError
 from flymem.store.rows import Row
@@ -18,25 +18,24 @@ _ROW = """
 """
 
 
-def create_statements(blob: str, bytewise: str, clustered: str = "") -> list[str]:
-    """Takes the dialect's words for bytes, for sorting text by them, and for keeping rows in their key."""
+def create_statements() -> list[str]:
     return [
-        f"""CREATE TABLE profile (
+        """CREATE TABLE profile (
             format INTEGER NOT NULL, epoch BIGINT NOT NULL, embedder TEXT, code TEXT,
-            probes {blob}, codec {blob})""",
+            probes BLOB, codec BLOB)""",
         f"INSERT INTO profile (format, epoch) VALUES ({FORMAT}, 0)",
-        f"""CREATE TABLE namespaces (
-            namespace TEXT COLLATE {bytewise} PRIMARY KEY,
-            version BIGINT NOT NULL, next_key BIGINT NOT NULL) {clustered}""",
-        f"""CREATE TABLE changes (
-            namespace TEXT NOT NULL, version BIGINT NOT NULL, runs {blob} NOT NULL,
-            PRIMARY KEY (namespace, version)) {clustered}""",
-        f"CREATE TABLE memories ({_ROW}, codes {blob}, PRIMARY KEY (namespace, key), UNIQUE (namespace, id))",
+        """CREATE TABLE namespaces (
+            namespace TEXT PRIMARY KEY,
+            version BIGINT NOT NULL, next_key BIGINT NOT NULL) WITHOUT ROWID""",
+        """CREATE TABLE changes (
+            namespace TEXT NOT NULL, version BIGINT NOT NULL, runs BLOB NOT NULL,
+            PRIMARY KEY (namespace, version)) WITHOUT ROWID""",
+        f"CREATE TABLE memories ({_ROW}, codes BLOB, PRIMARY KEY (namespace, key), UNIQUE (namespace, id))",
         "CREATE INDEX expiring ON memories (expires) WHERE expires IS NOT NULL",
-        f"CREATE TABLE history ({_ROW}, codes {blob}, PRIMARY KEY (namespace, key, version))",
-        f"""CREATE TABLE citations (
+        f"CREATE TABLE history ({_ROW}, codes BLOB, PRIMARY KEY (namespace, key, version))",
+        """CREATE TABLE citations (
             namespace TEXT NOT NULL, key BIGINT NOT NULL, source TEXT NOT NULL,
-            PRIMARY KEY (namespace, key, source)) {clustered}""",
+            PRIMARY KEY (namespace, key, source)) WITHOUT ROWID""",
         "CREATE INDEX cited ON citations (namespace, source)",
     ]
 

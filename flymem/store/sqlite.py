@@ -151,7 +151,7 @@ class SQLite:
         with self.transaction() as connection:
             if self._is_blank(connection.execute(_IDENTITY)):
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                for statement in create_statements("BLOB", "BINARY", "WITHOUT ROWID"):
+                for statement in create_statements():
                     connection.execute(statement)
 
     def _shrink_wal(self) -> None:

@@ -36,6 +36,8 @@ class Store:
 
     def namespaces(self, now: int, prefix: str = "") -> list[str]:
         """Those with a live memory, sorted."""
+        if "\0" in prefix:
+            return []  # No name holds one, and PostgreSQL would refuse to look.
         found = self.database.query(
             f"""SELECT namespace FROM namespaces AS n WHERE namespace BETWEEN ? AND ?
                 AND EXISTS (SELECT 1 FROM memories WHERE namespace = n.namespace AND {LIVE})""",

@@ -17,9 +17,9 @@ def word_counts(texts):
 
 
 @pytest.fixture
-def location(tmp_path):
+def location(new_location):
     """Where a store does not exist yet."""
-    return str(tmp_path / "agent.db")
+    return str(new_location())
 
 
 @pytest.fixture

@@ -1,18 +1,10 @@
 """The tests in this folder are the contract of every store: they reach it only through `new_location`."""
 
 import time
-from itertools import count
 
 import pytest
 
 from tests.memory.helpers import opened
-
-
-@pytest.fixture(params=["file"])
-def new_location(request, tmp_path):
-    """A function that gives the location of another empty store each time."""
-    numbers = count()
-    return lambda: tmp_path / f"store-{next(numbers)}" / "agent.db"
 
 
 @pytest.fixture
