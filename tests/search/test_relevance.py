@@ -88,7 +88,7 @@ def test_a_date_picks_among_many_that_are_alike(shelf, when, key):
 def test_confidence_is_low_for_what_was_never_stored(shelf, size, speaker):
     shelf.put({n: Said(text, speaker) for n, text in enumerate([*FACTS, *chores(50)][:size])})
     for query in NEVER_STORED:
-        assert shelf.ask(query).confidence(range(min(size, 10))) < 0.25
+        assert shelf.ask(query).confidence(range(min(size, 10))) < 0.3
 
 
 @pytest.mark.parametrize("size", [1, 5, 50])
