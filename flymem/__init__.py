@@ -10,8 +10,19 @@ if TYPE_CHECKING:
     from flymem.errors import FlymemError
     from flymem.memory import Memory
     from flymem.retrievers import Retriever, make_retriever
+    from flymem.upkeep import dream, reflect
 
-__all__ = ["FlyHash", "FlymemError", "Memory", "Retriever", "SimHash", "load_embedder", "make_retriever"]
+__all__ = [
+    "FlyHash",
+    "FlymemError",
+    "Memory",
+    "Retriever",
+    "SimHash",
+    "dream",
+    "load_embedder",
+    "make_retriever",
+    "reflect",
+]
 
 __getattr__ = lazy_exports(
     {
@@ -20,5 +31,6 @@ __getattr__ = lazy_exports(
         "flymem.errors": ["FlymemError"],
         "flymem.memory": ["Memory"],
         "flymem.retrievers": ["Retriever", "make_retriever"],
+        "flymem.upkeep": ["dream", "reflect"],
     }
 )

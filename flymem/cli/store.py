@@ -2,8 +2,8 @@
 
 import typer
 
-from flymem.cli import maintenance, memories, transfer
+from flymem.cli import dream, maintenance, memories, transfer
 
 commands = typer.Typer()
-for module in (memories, transfer, maintenance):
+for module in (memories, transfer, maintenance, dream):
     commands.add_typer(module.commands)

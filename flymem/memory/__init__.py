@@ -5,7 +5,9 @@ from flymem.memory.arguments import KINDS, STATUSES, Fields, Filters, Item, Prog
 from flymem.memory.context import Context, estimate_tokens
 from flymem.memory.drafts import check_memory
 from flymem.memory.memory import Memory
+from flymem.memory.novelty import Novelty
 from flymem.memory.records import Hit, Ingested, Record, Stats
+from flymem.memory.stream import Stream
 
 __all__ = [
     "KINDS",
@@ -17,10 +19,12 @@ __all__ = [
     "Ingested",
     "Item",
     "Memory",
+    "Novelty",
     "Progress",
     "RecallOptions",
     "Record",
     "Stats",
+    "Stream",
     "check_memory",
     "estimate_tokens",
     "limits",

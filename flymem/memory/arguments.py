@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, TypedDict
 
+from flymem.memory.stream import Stream
+
 KINDS = ("observation", "inference", "plan")
 STATUSES = ("none", "flagged", "confirmed", "unsupported", "disputed")
 
@@ -38,3 +40,4 @@ class Filters(TypedDict, total=False):
 class RecallOptions(Filters, total=False):
     now: Time | None  # what "last week" in a query counts from
     namespaces: Sequence[str] | None  # search these in place of the scope's own
+    stream: Stream | bool | None  # also rank by importance and by recency of use

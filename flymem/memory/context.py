@@ -88,11 +88,11 @@ def line_of(hit: Hit, text: str) -> str:
     marks = [at.isoformat(" ", "minutes").removesuffix("+00:00") if at else "undated"]
     marks += [mark for mark in (hit.kind, hit.status) if mark not in ("observation", "none")]
     speaker = hit.speaker
-    name = "" if speaker is None else f"{speaker if _PLAIN_NAME.fullmatch(speaker) else _quoted(speaker)}: "
-    return f"[{', '.join(marks)}] {name}{_quoted(text)}"
+    name = "" if speaker is None else f"{speaker if _PLAIN_NAME.fullmatch(speaker) else quoted(speaker)}: "
+    return f"[{', '.join(marks)}] {name}{quoted(text)}"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 

@@ -13,6 +13,7 @@ from flymem.memory.filters import Condition
 from flymem.memory.loaded import LoadedNamespace
 from flymem.memory.records import is_live
 from flymem.memory.times import clock
+from flymem.memory.usage import Usage
 from flymem.store import Store, Transaction
 
 _TIDY_SECONDS = 0.1
@@ -32,6 +33,7 @@ class Engine:
         self.reranker = reranker
         self.coder = Coder(store, embedder, code)
         self.cache = NamespaceCache(partial(LoadedNamespace, store, self.coder), budget)
+        self.usage = Usage(store)
         self._next_tidy = 0.0
         try:
             self.coder.check()
@@ -79,6 +81,8 @@ class Engine:
         self._next_tidy = 0.0 if blocked and not self._next_tidy else started + pause
 
     def close(self) -> None:
+        with suppress(StoreError):  # Counts of use are not worth failing to close a read-only store.
+            self.usage.save()
         self.tidy(force=True)
         self.store.database.close()
         self.cache.clear()

@@ -15,12 +15,20 @@ from flymem.embedders import Embedder, EmbedFunction, Reranker, load_embedder, l
 from flymem.errors import StoreError
 from flymem.memory import browsing, editing, forgetting, reindexing, saving
 from flymem.memory.arguments import Fields, Filters, Item, Progress, RecallOptions, Time
-from flymem.memory.checks import checked_choice, checked_count, checked_name, checked_names, checked_text
+from flymem.memory.checks import (
+    checked_choice,
+    checked_count,
+    checked_flag,
+    checked_name,
+    checked_names,
+    checked_text,
+)
 from flymem.memory.context import Context, TokenCounter, confidence_in, estimate_tokens, joined, render
 from flymem.memory.drafts import REVISABLE, column_values, draft_of, drafts_of
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
-from flymem.memory.limits import MAX_NAME_CHARS
+from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
+from flymem.memory.novelty import NEAREST, Novelty, novelty_of, repeated
 from flymem.memory.recall import Recall
 from flymem.memory.records import Hit, Ingested, Record, Stats
 from flymem.memory.search import shipped_weights
@@ -70,9 +78,18 @@ class Memory:
         scope._namespace, scope._is_scope = checked_name(namespace, "namespace"), True
         return scope
 
-    def remember(self, text: str, *, id: str | None = None, **fields: Unpack[Fields]) -> Record:
-        """Durable once it returns. An `id` given again is a revision, or nothing if nothing differs."""
+    def remember(
+        self, text: str, *, id: str | None = None, skip_duplicates: bool = False, **fields: Unpack[Fields]
+    ) -> Record:
+        """Durable once it returns. An `id` given again is a revision, or nothing if nothing differs.
+
+        With `skip_duplicates` and no `id`, a mere repeat is not stored, and what it repeats is returned.
+        """
         draft = draft_of({"text": text, "id": id, **fields}, self._namespace)
+        if checked_flag(skip_duplicates, "skip_duplicates") and id is None and text.strip():
+            hits = self.recall(text[:MAX_QUERY_CHARS], NEAREST, speaker=draft.row.speaker)
+            if original := repeated(Record(self._namespace, draft.row), fields, hits):
+                return original
         return saving.remember(self._engine, self._namespace, [draft], None)[0]
 
     def remember_many(self, items: Iterable[Item], *, progress: Progress | None = None) -> Records:
@@ -107,15 +124,24 @@ class Memory:
     ) -> Context:
         """The best of `k` hits that fit in `max_tokens`, as text for a prompt."""
         budget = None if max_tokens is None else positive_int(max_tokens, "max_tokens")
-        hits = self.recall(query, k, **options)
+        recall = Recall(self._engine, self._namespace, k, options)
+        hits = recall.hits([query], used=False)[0]
         if not hits:
             calibrated = self._shared.coder.embedder_name() in shipped_weights().calibrated_for
             return Context("", [], 0.0 if calibrated else None)
         lines = render(query, hits, budget, count_tokens)
+        recall.record_use(lines)
         return Context(joined(lines), list(lines), confidence_in(lines, hits))
 
-    async def aremember(self, text: str, *, id: str | None = None, **fields: Unpack[Fields]) -> Record:
-        return await asyncio.to_thread(self.remember, text, id=id, **fields)
+    def novelty(self, text: str, k: int = 3, **options: Unpack[RecallOptions]) -> Novelty:
+        """How new `text` is against the memories that pass the filters, and the `k` nearest of them."""
+        hits = self.recall(text, max(positive_int(k, "k"), NEAREST), **options)
+        return novelty_of(text, hits, self._shared.coder.current().embedder, k) if hits else Novelty(1.0, [])
+
+    async def aremember(
+        self, text: str, *, id: str | None = None, skip_duplicates: bool = False, **fields: Unpack[Fields]
+    ) -> Record:
+        return await asyncio.to_thread(self.remember, text, id=id, skip_duplicates=skip_duplicates, **fields)
 
     async def arecall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
         return await asyncio.to_thread(self.recall, query, k, **options)
@@ -174,6 +200,10 @@ class Memory:
             writer = transaction.writer(self._namespace)
             writer.record_use((id, count, when, None) for id, count in counts.items())
             writer.record_use((id, 0, None, when) for id in checks)
+
+    def save_uses(self) -> None:
+        """Write the uses that the memory stream still holds in RAM. Closing does it too."""
+        self._engine.usage.save()
 
     def forget(self, ids: str | Iterable[str] | None = None, **filters: Unpack[Filters]) -> int:
         """Erase memories, their history and what was derived from them. Returns how many went."""

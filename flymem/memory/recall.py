@@ -1,6 +1,6 @@
 """From queries to hits: catch up, embed, search in RAM, fetch the rows and check that they still hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from flymem.memory.limits import MAX_K, MAX_QUERY_CHARS
 from flymem.memory.loaded import LoadedNamespace
 from flymem.memory.records import Hit, is_live
 from flymem.memory.search import RERANK_DEPTH, Ranking, rerank
+from flymem.memory.stream import as_stream
 from flymem.memory.times import as_datetime, clock
 from flymem.store import Row
 
@@ -26,17 +27,36 @@ class Recall:
     def __init__(self, engine: Engine, namespace: str, k: int, options: Mapping[str, Any]) -> None:
         filters = dict(options)
         now, namespaces = filters.pop("now", None), filters.pop("namespaces", None)
+        self._stream = as_stream(filters.pop("stream", None))
         self._engine = engine
         self._k = positive_int(k, "k")
         if self._k > MAX_K:
             raise LimitError(f"k is {k:,}, and the limit is {MAX_K:,}; `list` pages through everything")
+        self._wanted = self._k
+        if self._stream:
+            self._k = max(self._k, self._stream.candidates)
         self._depth = max(self._k, RERANK_DEPTH) if engine.reranker else self._k
         self._condition = parse_filters(filters)
         self._now = datetime.now(UTC) if now is None else as_datetime(now, "now")
         self._namespaces = [namespace] if namespaces is None else checked_names(namespaces, "a namespace")
         self._vectors: dict[tuple[int, str], Floats] = {}
 
-    def hits(self, queries: Sequence[str]) -> list[list[Hit]]:
+    def hits(self, queries: Sequence[str], *, used: bool = True) -> list[list[Hit]]:
+        found = self._by_relevance(queries)
+        if self._stream is None:
+            return found
+        last_use = self._engine.usage.last_use
+        found = [self._stream.ranked(hits, [*map(last_use, hits)], self._now) for hits in found]
+        found = [hits[: self._wanted] for hits in found]
+        if used:
+            self.record_use(hit for hits in found for hit in hits)
+        return found
+
+    def record_use(self, hits: Iterable[Hit]) -> None:
+        if self._stream and self._stream.record:
+            self._engine.usage.add(hits, self._now)
+
+    def _by_relevance(self, queries: Sequence[str]) -> list[list[Hit]]:
         for query in queries:
             if not checked_text(query, "the query", MAX_QUERY_CHARS).strip():
                 raise InputError("the query is blank; `list` gives memories without one")

@@ -126,7 +126,7 @@ class Record:
 class Hit(Record):
     """`score` ranks one query's hits. `similarity` estimates the cosine, and compares across queries."""
 
-    __slots__ = ("position", "ranking", "score", "similarity")
+    __slots__ = ("parts", "position", "ranking", "score", "similarity")
 
     def __init__(
         self, namespace: str, row: Row, score: float, similarity: float, ranking: Ranking, position: int
@@ -137,10 +137,11 @@ class Hit(Record):
         self.similarity = similarity
         self.ranking = ranking
         self.position = position
+        self.parts: dict[str, float] | None = None  # of a score that the memory stream gave
 
     def explain(self) -> dict[str, float]:
         """What each signal added to the score within the hit's namespace."""
-        return self.ranking.explain(self.position)
+        return dict(self.parts) if self.parts else self.ranking.explain(self.position)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"score": self.score, "similarity": self.similarity}

@@ -1,0 +1,102 @@
+"""Reflection as in Generative Agents: from recent memories to questions, and from those to insights."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from flymem.arrays import positive_int
+from flymem.errors import NotFoundError
+from flymem.llm import Model, load_model
+from flymem.memory import Memory, Record, Stream
+from flymem.memory.arguments import Time
+from flymem.memory.checks import checked_count
+from flymem.memory.context import quoted
+from flymem.memory.stream import importance_of
+from flymem.retrievers.tokens import words
+from flymem.upkeep.quoting import numbered
+from flymem.upkeep.replies import UnusableReplyError, cited_statement, lines_in
+
+MARK = "flymem_reflection"
+
+_PAGE = 256
+_INSIGHTS_PER_QUESTION = 2
+# Relevance leads, or each question would be answered from the same few important memories.
+_EVIDENCE_RANKING = Stream(relevance=3, candidates=50, record=False)
+_QUESTIONS = """{memories}
+
+Write up to {count} short questions about the people and events in these memories, one on each line."""
+_INSIGHTS = """{memories}
+
+Question: {question}
+What can be concluded from the memories? Answer in one full sentence, then give the numbers of the memories \
+that show it in square brackets."""
+
+
+def reflect(
+    memory: Memory,
+    model: str | Model,
+    *,
+    threshold: int = 150,
+    questions: int = 3,
+    recent: int = 20,
+    evidence: int = 8,
+    now: Time | None = None,
+) -> list[Record]:
+    """The new insights, or none while the importance remembered since the last ones is below `threshold`.
+
+    The `recent` most important new memories raise the questions, and each recalls `evidence` memories.
+    """
+    checked_count(threshold, "threshold")
+    for name, value in {"questions": questions, "recent": recent, "evidence": evidence}.items():
+        positive_int(value, name)
+    new = list(_since_last_reflection(memory))
+    if not new or sum(map(importance_of, new)) < threshold:
+        return []
+    ask = load_model(model, local_max_tokens=96)
+    salient = sorted(sorted(new, key=importance_of, reverse=True)[:recent], key=Record.chronology)
+    reply = ask(_QUESTIONS.format(memories=numbered(salient), count=questions))
+    insights: dict[str, dict[str, Any]] = {}
+    for question in [line for line in lines_in(reply) if "?" in line or "？" in line][:questions]:
+        hits = memory.recall(question, evidence, stream=_EVIDENCE_RANKING, now=now)
+        if shown := [hit for hit in hits if hit.status in ("none", "confirmed")]:
+            answer = ask(_INSIGHTS.format(memories=numbered(shown, question), question=quoted(question)))
+            insights = _insights_in(answer, list(shown)) | insights
+    return _stored(memory, list(insights.values()), now)
+
+
+def _since_last_reflection(memory: Memory) -> Iterator[Record]:
+    """Newest first. What flymem derived is no news."""
+    for end in range(len(memory), 0, -_PAGE):
+        for record in reversed(memory.list(min(_PAGE, end), max(end - _PAGE, 0))):
+            if MARK in record.metadata:
+                return
+            if not record.derived:
+                yield record
+
+
+def _insights_in(reply: str, shown: list[Record]) -> dict[str, dict[str, Any]]:
+    """By wording. One that only repeats a memory is no insight."""
+    known = [words(record.text) for record in shown]
+    try:
+        statements = [cited_statement(line, shown) for line in lines_in(reply.replace("\n[", " ["))]
+    except UnusableReplyError:
+        return {}
+    fresh = [(text, sources) for text, sources in filter(None, statements) if words(text) not in known]
+    return {
+        " ".join(words(text)): {
+            "text": text,
+            "sources": [source.id for source in sources],
+            "importance": max(map(importance_of, sources)),
+        }
+        for text, sources in fresh[:_INSIGHTS_PER_QUESTION]
+        if not text.endswith("?")
+    }
+
+
+def _stored(memory: Memory, insights: list[dict[str, Any]], now: Time | None) -> list[Record]:
+    shared = {"kind": "inference", "derived": True, "metadata": {MARK: True}} | ({"at": now} if now else {})
+    stored = []
+    for insight in insights:
+        with suppress(NotFoundError):  # Its evidence was forgotten while the model was thinking.
+            stored += memory.remember_many([insight | shared])
+    return stored
