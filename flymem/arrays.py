@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ def positive_int(value: Any, name: str) -> int:
 
 
 def as_ids(values: ArrayLike, name: str = "ids") -> Ids:
-    ids = np.asarray(list(values) if isinstance(values, set | frozenset) else values)
+    ids = np.asarray(list(values) if isinstance(values, Set) else values)
     if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
         raise InputError(f"{name} must be a 1-D array of int64, not {ids.dtype} of shape {ids.shape}")
     return np.ascontiguousarray(ids, dtype=np.int64)
@@ -59,9 +59,11 @@ def as_texts(values: Iterable[str]) -> list[str]:
 
 
 def unusable_vector(matrix: NDArray[Any], row: int) -> InputError:
-    if np.isfinite(matrix[row].astype(np.float32)).all():
-        return InputError(f"vector {row} is all zeros, so it has no direction")
-    return InputError(f"vector {row} holds NaN or infinity")
+    if not np.isfinite(matrix[row]).all():
+        return InputError(f"vector {row} holds NaN or infinity")
+    if matrix[row].any():
+        return InputError(f"vector {row} is too long or too short for float32: scale it to unit length")
+    return InputError(f"vector {row} is all zeros, so it has no direction")
 
 
 def row_lengths(matrix: NDArray[Any]) -> NDArray[np.float64]:

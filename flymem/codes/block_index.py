@@ -25,7 +25,7 @@ class BlockCodec(Codec):
 
     @abstractmethod
     def shortlist(self, k: int) -> int:
-        """How many of the best rough scores are likely to hold the best k full scores."""
+        """How many of the best rough scores are likely to hold the best k. Exactly k if they are exact."""
 
     def to_cosines(self, scores: Floats) -> None:
         """Turn scores into estimates of the cosine in place, unless they are already."""

@@ -16,6 +16,8 @@ with the highest of those; they are scored again, and the shortlist is then scor
 does not depend on the order of the rows.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,6 +45,7 @@ from flymem.codes.vector_type import Vector
 Rough = NDArray[np.uint16]
 
 _TILE_BYTES = 1 << 18  # A batch rereads this much from the level 2 cache.
+_DOUBT = 0.06  # The share of the top k that the shortlist's weaker half may be expected to hold.
 
 
 @inlined
@@ -136,28 +139,59 @@ def rescore(
     best_ids: Ids,
     best_scores: Floats,
 ) -> None:
-    """Score the `shortlist` best codes by rough score, and any that tie with them, in full."""
-    blocks = np.empty(maxima.shape[1], np.int64)
+    """Score the `shortlist` best codes by rough score, and any that tie with them, in full.
+
+    Where the shortlist's weaker half still competes for the top k, it is made longer.
+    """
+    blocks, k = np.empty(maxima.shape[1], np.int64), best_ids.shape[1]
     rough = np.empty(0, np.uint16)
     for query in range(len(probes)):
-        count = _blocks_reaching(
-            maxima[query], _nth_largest(maxima[query], maxima.shape[1], shortlist), blocks
-        )
-        if len(rough) < 64 * count:
-            rough = np.empty(64 * count, np.uint16)
-        for place in range(count):
-            scores = _rough_scores(heads, blocks[place], anchors, tables, weights, (query,))
-            store(rough, 64 * place, where(load_mask(mask, 8 * blocks[place], 64), scores, 0))
-        bar = _nth_largest(rough, 64 * count, shortlist)
-        probe, top_ids, top_scores = probes[query], best_ids[query], best_scores[query]
-        top_k.start(top_ids, top_scores)
-        for place in range(count):
-            passing = bits(load(rough, 64 * place, 64) >= bar)
-            while passing:
-                row = 64 * blocks[place] + lowest_bit(passing)
-                passing &= passing - 1
-                top_k.offer(top_ids, top_scores, ids[row], exact_score(heads, tails, anchors, probe, row))
+        probe, top_ids, top_scores, wanted = probes[query], best_ids[query], best_scores[query], shortlist
+        while True:
+            count = _blocks_reaching(
+                maxima[query], _nth_largest(maxima[query], maxima.shape[1], wanted), blocks
+            )
+            if len(rough) < 64 * count:
+                rough = np.empty(64 * count, np.uint16)
+            for place in range(count):
+                scores = _rough_scores(heads, blocks[place], anchors, tables, weights, (query,))
+                store(rough, 64 * place, where(load_mask(mask, 8 * blocks[place], 64), scores, 0))
+            bar, halfway = (
+                _nth_largest(rough, 64 * count, wanted),
+                _nth_largest(rough, 64 * count, wanted // 2),
+            )
+            weak, total, squares = 0, 0.0, 0.0
+            top_k.start(top_ids, top_scores)
+            for place in range(count):
+                passing = bits(load(rough, 64 * place, 64) >= bar)
+                while passing:
+                    lane = lowest_bit(passing)
+                    passing &= passing - 1
+                    score = exact_score(heads, tails, anchors, probe, 64 * blocks[place] + lane)
+                    top_k.offer(top_ids, top_scores, ids[64 * blocks[place] + lane], score)
+                    is_weak = rough[64 * place + lane] < halfway
+                    weak, total, squares = (
+                        weak + is_weak,
+                        total + is_weak * np.float64(score),
+                        squares + is_weak * np.float64(score) ** 2,
+                    )
+            if (
+                shortlist == k
+                or bar == 1
+                or _expected_above(weak, total, squares, top_scores[0]) < _DOUBT * k
+            ):
+                break
+            wanted *= 3
         top_k.finish(top_ids, top_scores)
+
+
+@inlined
+def _expected_above(count: int, total: float, squares: float, score: float) -> float:
+    """How many of these scores would pass `score`, were they Gaussian."""
+    if count < 2:
+        return 0.0
+    mean = total / count
+    return count * math.erfc((score - mean) / math.sqrt(2 * max(squares / count - mean * mean, 1e-12))) / 2
 
 
 @inlined

@@ -65,8 +65,8 @@ class Compact(BlockCodec):
         self._weights, energy = _weights(np.diff(self._starts), self._tail)
         # The usual product of a decoded vector with the unit vector that it came from.
         self._gain = energy / padded**0.5
-        # The more the tail adds, and the fewer signs there are, the less the head alone says about order.
-        self._depth = 1.5 + 2.5 * self._tail / columns * max(1, 384 / padded) ** 1.5
+        # The more the tail adds, the less the head alone says about order.
+        self._depth = 2 + 1.2 * self._tail / columns
 
     def _layout(self) -> tuple[Floats, NDArray[np.int16], NDArray[np.int16], Floats, float]:
         return self._anchors, self._shuffles, self._starts, self._weights, self._gain
@@ -87,7 +87,7 @@ class Compact(BlockCodec):
         return probes
 
     def shortlist(self, k: int) -> int:
-        return int(k * self._depth) + 8
+        return int(k * self._depth) + 12
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {"anchors": self._anchors, "shuffles": self._shuffles}

@@ -2,6 +2,7 @@
 
 import io
 import re
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from flymem.codes.base import MAX_DIM, Codec, bounded, checked_seed
 from flymem.codes.compact import MIN_BYTES, Compact, rotation_for
 from flymem.codes.flyhash import UNITS, FlyHash
 from flymem.codes.simhash import MAX_BITS, SimHash
-from flymem.errors import InputError
+from flymem.errors import DataError, InputError
 
 _FAMILIES: dict[str, type[Codec]] = {"compact": Compact, "flyhash": FlyHash, "simhash": SimHash}
 _SIZES = {"compact": (MIN_BYTES, MAX_DIM), "flyhash": (1, UNITS), "simhash": (1, MAX_BITS)}
@@ -43,6 +44,9 @@ def make_codec(name: str, dim: int, seed: int = 0, centre: ArrayLike | None = No
 
 def load_codec(dumped: bytes) -> Codec:
     """The inverse of `Codec.dump`."""
-    with np.load(io.BytesIO(dumped)) as state:
-        family, size = parse_code(str(state["name"]))
-        return _FAMILIES[family].from_state(size, state)
+    try:
+        with np.load(io.BytesIO(dumped)) as state:
+            family, size = parse_code(str(state["name"]))
+            return _FAMILIES[family].from_state(size, state)
+    except (BadZipFile, EOFError, KeyError, ValueError) as error:
+        raise DataError(f"the stored projection is damaged ({error}); `reindex` makes a new one") from error

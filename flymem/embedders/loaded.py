@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Generic, TypeVar
 
 from flymem.errors import FlymemError, ModelError
@@ -16,12 +17,21 @@ class Loaded(Generic[Model]):
         self._load = load
         self._model: Model | None = None
         # By process, since a lock that was held during `fork` stays held in the child.
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
+
+    def _lock(self) -> AbstractContextManager[object]:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    @contextmanager
+    def alone(self) -> Iterator[Model]:
+        """For a model that only one thread may use at a time."""
+        with self._lock():
+            yield self.get()
 
     def get(self) -> Model:
         if self._model is not None:
             return self._model
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock():
             if self._model is None:
                 try:
                     self._model = self._load()

@@ -16,6 +16,8 @@ def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL)
         return model
     if isinstance(model, str | os.PathLike) and os.fspath(model).strip():
         return _named(_canonical(os.fspath(model)))
+    if hasattr(model, "encode_document"):  # A SentenceTransformer is callable too, but not on texts.
+        return SentenceTransformerEmbedder(None, model)
     if callable(model):
         return FunctionEmbedder(model)
     raise InputError(f"an embedder is a model name, a folder or a function, not {model!r}")

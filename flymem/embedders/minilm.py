@@ -36,6 +36,9 @@ class MiniLM(Embedder):
         self._batch_tokens = 1 if quantised else 384
         self._model = Loaded(name, lambda: (_load_tokenizer(), _load_session(graph)))
 
+    def __reduce__(self) -> tuple[type, tuple[str | None]]:
+        return MiniLM, (self.name,)
+
     def _embed(self, texts: list[str], query: bool) -> Floats:
         vectors = np.empty((len(texts), _DIM), np.float32)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):

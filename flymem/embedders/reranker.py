@@ -1,7 +1,6 @@
 """A cross-encoder reads the query and a text together, which ranks better and costs far more."""
 
 import os
-import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -27,14 +26,11 @@ def load_reranker(model: str | os.PathLike[str] | Reranker) -> Reranker:
 @lru_cache(maxsize=2)
 def _cross_encoder(name: str) -> Reranker:
     model = Loaded(name, lambda: require("sentence_transformers", "models").CrossEncoder(name))
-    lock = threading.Lock()
 
     def logits(query: str, texts: Sequence[str]) -> Floats:
         pairs = [(query, text) for text in texts]
-        with lock:
-            scores = model.get().predict(
-                pairs, batch_size=8, activation_fn=lambda x: x, show_progress_bar=False
-            )
+        with model.alone() as encoder:
+            scores = encoder.predict(pairs, batch_size=8, activation_fn=lambda x: x, show_progress_bar=False)
         return np.asarray(scores, np.float32)
 
     return logits

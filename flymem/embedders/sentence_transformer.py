@@ -1,7 +1,6 @@
 """Any other model, by name or folder, through sentence-transformers."""
 
 import re
-import threading
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -16,16 +15,19 @@ _E5_PROMPTS = {"query": "query: ", "document": "passage: "}
 
 
 class SentenceTransformerEmbedder(Embedder):
-    def __init__(self, name: str) -> None:
+    """Of a name or folder, or of a model that the caller has loaded, which has no name."""
+
+    def __init__(self, name: str | None, model: Any = None) -> None:
         self.name = name
-        self._model = Loaded(name, lambda: _load(name))
-        self._lock = threading.Lock()  # Its tokenizer is reconfigured by each call.
+        self._model = Loaded(str(name), lambda: _load(name) if name else model)
 
     def _embed(self, texts: list[str], query: bool) -> ArrayLike:
-        model = self._model.get()
-        encode = model.encode_query if query else model.encode_document
-        with self._lock:
-            vectors: ArrayLike = encode(texts, show_progress_bar=False)
+        with self._model.alone() as model:  # Each call reconfigures its tokenizer.
+            # The library would settle for its own empty "document" prompt before a model's "passage".
+            names = ("query",) if query else ("document", "passage", "corpus")
+            prompt = next((name for name in names if model.prompts.get(name)), model.default_prompt_name)
+            encode = model.encode_query if query else model.encode_document
+            vectors: ArrayLike = encode(texts, prompt_name=prompt, show_progress_bar=False)
         return vectors
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import accumulate, pairwise
+from pathlib import PurePath
 
 import numpy as np
 
@@ -76,7 +77,7 @@ class Coder:
             self._note_choices(profile)
             return
         self._check_names(profile)
-        if self._embedder and None in (self._embedder.name, profile.embedder):
+        if self._embedder and not (_is_fixed(self._embedder.name) and _is_fixed(profile.embedder)):
             self.current()
 
     def current(self) -> Coding:
@@ -139,7 +140,7 @@ class Coder:
         if self._code and parse_code(self._code) != parse_code(profile.code or self._code):
             raise self._mismatch("code", repr(profile.code), repr(self._code))
         name = self._embedder.name if self._embedder else None
-        if name and profile.embedder and name != profile.embedder:
+        if _is_fixed(name) and _is_fixed(profile.embedder) and name != profile.embedder:
             raise self._mismatch("embedder", repr(profile.embedder), repr(name))
 
     def _check_probes(self, profile: Profile, embedder: Embedder) -> None:
@@ -158,6 +159,11 @@ class Coder:
             f"Open it without `{what}` to keep its own; then `reindex({what}=...)`, or `flymem reindex`, "
             "re-embeds it."
         )
+
+
+def _is_fixed(name: str | None) -> bool:
+    """A function has no name, and a folder can move. Only their probe vectors tell which model they are."""
+    return name is not None and not PurePath(name).is_absolute()
 
 
 def _described(name: str | None, dim: int) -> str:

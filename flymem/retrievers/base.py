@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from flymem.arrays import Floats, Ids, as_ids
 from flymem.codes.base import bounded
-from flymem.errors import InputError
+from flymem.errors import InputError, LimitError
 
 MAX_K = 10_000_000
+MAX_RESULTS = 1_000_000_000
 SPARE_FOR_TIES = 8  # Other libraries cut ties in their own order, so they are asked for a few more.
 
 
@@ -79,6 +80,8 @@ class Retriever(ABC):
 
 def new_results(queries: int, k: int) -> Results:
     shape = queries, bounded(k, "k", MAX_K)
+    if queries * shape[1] > MAX_RESULTS:
+        raise LimitError(f"{queries:,} queries at k = {k:,} ask for more than {MAX_RESULTS:,} results")
     return Results(np.empty(shape, np.int64), np.empty(shape, np.float32))
 
 
@@ -100,5 +103,5 @@ def new_ids(ids: ArrayLike, count: int) -> Ids:
     if len(checked) != count:
         raise InputError(f"got {len(checked)} ids for {count} entries")
     if count and checked.min() < 0:
-        raise InputError(f"ids run from 0 to 2**63 - 1, since -1 pads results; got {checked.min()}")
+        raise InputError(f"ids run from 0 to 2**63 - 1, and id number {checked.argmin()} does not")
     return checked

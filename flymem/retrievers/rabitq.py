@@ -13,6 +13,7 @@ from flymem.retrievers.base import SPARE_FOR_TIES, best_of
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _FEWEST_FOR_A_CENTRE = 16
+_WORTH_THREADS = 4096
 
 
 class RabitqRetriever(UnitVectorRetriever):
@@ -27,7 +28,10 @@ class RabitqRetriever(UnitVectorRetriever):
         require("faiss", "baselines")
         self._bits, self._seed = bits, seed
         self._index: Any = None
-        self._scan: Any = None
+
+    @property
+    def _scan(self) -> Any:
+        return require("faiss", "baselines").downcast_index(self._index.index)
 
     @property
     def nbytes(self) -> int:
@@ -42,17 +46,18 @@ class RabitqRetriever(UnitVectorRetriever):
         return float(self._scan.code_size) if self._dim else 0.0
 
     def _append(self, entries: Floats) -> None:
-        with _faiss_on(self._threads) as faiss:
+        with _faiss_on(self._threads if len(entries) >= _WORTH_THREADS else 1) as faiss:
             if self._dim is None:
                 dim = entries.shape[1]
                 self._index = faiss.index_factory(dim, f"RR,RaBitQfs{self._bits}", faiss.METRIC_INNER_PRODUCT)
                 faiss.downcast_VectorTransform(self._index.chain.at(0)).init(self._seed)
                 self._index.train(entries if len(entries) >= _FEWEST_FOR_A_CENTRE else entries * 0)
-                self._scan, self._dim = faiss.downcast_index(self._index.index), dim
+                self._dim = dim
             self._index.add(entries)
 
     def _keep(self, rows: Ids) -> None:
-        self._index.remove_ids(np.setdiff1d(np.arange(self._rows.count), rows))
+        if self._dim:
+            self._index.remove_ids(np.setdiff1d(np.arange(self._index.ntotal), rows))
 
     def _search(self, queries: Floats, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int) -> None:
         k = best_ids.shape[1]

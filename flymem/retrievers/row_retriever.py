@@ -59,8 +59,13 @@ class RowRetriever(Retriever):
         checked = new_ids(ids, len(entries))
         if len(checked):
             with self._lock.exclusive():
-                self._append(entries)
-                self._bury(self._rows.append(checked))
+                try:
+                    self._append(entries)
+                    replaced = self._rows.append(checked)
+                except BaseException:
+                    self._compact()  # Ctrl-C may have left entries that have no id.
+                    raise
+                self._bury(replaced)
 
     def remove(self, ids: ArrayLike) -> None:
         checked = as_ids(ids)
@@ -68,15 +73,16 @@ class RowRetriever(Retriever):
             self._bury(self._rows.remove(checked))
 
     def _bury(self, dead: Ids) -> None:
-        if not len(dead):
-            return
-        self._retire(dead)
-        old = self._rows
-        if 4 * old.live < 3 * old.count:
-            kept = old.rows_in(old.alive)
-            self._keep(kept)
-            self._rows = Rows()
-            self._rows.append(old.ids[kept])
+        if len(dead):
+            self._retire(dead)
+            if 4 * self._rows.live < 3 * self._rows.count:
+                self._compact()
+
+    def _compact(self) -> None:
+        kept, rows = self._rows.rows_in(self._rows.alive), Rows()
+        rows.append(self._rows.ids[kept])
+        self._keep(kept)
+        self._rows = rows
 
     def search(
         self,

@@ -6,7 +6,7 @@ from flymem.codes import make_codec
 from flymem.codes.compact import CODEWORD_WEIGHTS, PLANE_ENERGY, PLANE_WEIGHTS, rotation_for
 from flymem.codes.compact_kernels import CODEWORDS
 from flymem.codes.lanes import rotate
-from tests.vectors import clustered, overlap, top_ids
+from tests.vectors import clustered, overlap, top_ids, unit
 
 
 def recall(method, vectors, step=None, queries=100):
@@ -57,6 +57,11 @@ def test_one_at_a_time_and_narrow_cones_cost_little(cone):
     bulk = recall("compact-40", vectors, queries=300)
     assert bulk > recall("compact-40", clustered(2300, 256), queries=300) - 0.04
     assert recall("compact-40", vectors, step=1, queries=300) > bulk - 0.02
+
+
+def test_the_shortlist_grows_where_signs_say_little():
+    structureless = unit(np.random.default_rng(0).standard_normal((20_100, 384)))
+    assert recall("compact-196", structureless) > 0.8  # A shortlist of 100 gives 0.64.
 
 
 def test_scores_estimate_the_cosine_without_bias():

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from flymem import load_embedder
+from flymem import Memory, load_embedder
 from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, CachedEmbedder, load_reranker
 from flymem.errors import InputError, ModelError
 
@@ -40,11 +40,20 @@ def test_a_vector_does_not_depend_on_its_batch(name, minilm):
 
 
 def test_a_folder_is_loaded_with_its_prompts(reference, minilm, tmp_path):
-    reference.prompts = {"query": "ask: ", "document": "note: "}
+    reference.prompts = {"query": "ask: ", "document": "", "passage": "note: "}
     reference.save(str(tmp_path))
     embed = load_embedder(tmp_path)
     np.testing.assert_allclose(embed(["tea"]), minilm(["note: tea"]), atol=1e-5)
     np.testing.assert_allclose(embed.queries(["tea"]), minilm(["ask: tea"]), atol=1e-5)
+
+
+def test_a_loaded_sentence_transformer_is_an_embedder_and_a_store_follows_its_folder(reference, tmp_path):
+    reference.save(str(tmp_path / "here"))
+    with Memory(tmp_path / "agent.db", embedder=tmp_path / "here") as memory:
+        memory.remember("I like tea")
+    for embedder in (reference, (tmp_path / "here").rename(tmp_path / "there")):
+        with Memory(tmp_path / "agent.db", embedder=embedder) as memory:
+            assert memory.recall("drinks")[0].text == "I like tea"
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):

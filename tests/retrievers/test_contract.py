@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import pytest
 
 from flymem import make_retriever
 from flymem.errors import InputError, MissingExtraError
+from flymem.retrievers.rows import Rows
 from tests.vectors import unit
 
 VECTOR_METHODS = [
@@ -140,6 +142,45 @@ def test_a_forked_child_searches(index):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_an_interrupted_add_adds_nothing(index, monkeypatch):
+    fill(index, 20)
+    real = Rows.append
+
+    def interrupted(*_):
+        monkeypatch.setattr(Rows, "append", real)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Rows, "append", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        index.add(np.arange(10, 40), **items(np.arange(100, 130)))
+    index.add([777], **items([500]))
+    assert (len(index), index.search(**items([500, 15])).ids[:, 0].tolist()) == (21, [777, 15])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", ["bm25", "compact-68"])
+def test_a_fork_waits_for_a_change_in_another_thread(method):
+    index, done = make_retriever(method), threading.Event()
+    fill(index, COUNT)
+
+    def rewrite():
+        while not done.is_set():
+            fill(index, COUNT)
+
+    def check():
+        index.add([COUNT], **items([7]))
+        sys.exit(sorted(index.search(**items([7]), k=2).ids[0]) != [7, COUNT])
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(rewrite)
+        children = [multiprocessing.get_context("fork").Process(target=check, daemon=True) for _ in range(6)]
+        for child in children:
+            child.start()
+            child.join(60)
+        done.set()
+    assert [child.exitcode for child in children] == [0] * 6
 
 
 @pytest.mark.parametrize(
