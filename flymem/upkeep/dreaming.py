@@ -107,6 +107,7 @@ class _Dream:
 
     def _add_other_reading(self, note: Record, text: str, evidence: list[Record]) -> None:
         if (id := derived_id("reading", note)) not in self._memory:
+            own = {key: value for key, value in note.metadata.items() if not key.startswith("flymem_")}
             self._journal.add(
                 id,
                 "disputed",
@@ -118,7 +119,7 @@ class _Dream:
                 sources=[*ids_of(evidence), note.id],
                 at=max(evidence, key=Record.chronology).at,
                 importance=note.importance,
-                metadata=note.metadata | {DISPUTES: note.id},
+                metadata=own | {DISPUTES: note.id},
             )
             if not self._report.dry_run:
                 self._memory.record_use(checked=[id])
