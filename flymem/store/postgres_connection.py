@@ -114,8 +114,8 @@ class PostgresConnection:
         name = b"flymem_%d" % len(self._statements)
         self._libpq.send_prepare(name, text.encode())
         self._result()
-        description = self._check([self._libpq.describe_prepared(name)])
-        self._statements[text] = _Statement(name, description, self._driver)
+        self._libpq.send_describe_prepared(name)
+        self._statements[text] = _Statement(name, self._result(), self._driver)
         return self._statements[text]
 
     def _send(self, statement: _Statement, parameters: Sequence[Any], before_list: int | None) -> None:

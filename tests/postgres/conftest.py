@@ -1,0 +1,27 @@
+import psycopg
+import pytest
+
+from tests.memory.helpers import opened
+
+
+@pytest.fixture
+def url(new_postgres_url):
+    return new_postgres_url()
+
+
+@pytest.fixture
+def schema(url):
+    return url.rpartition("=")[2]
+
+
+@pytest.fixture
+def memory(url):
+    with opened(url) as memory:
+        yield memory
+
+
+@pytest.fixture
+def admin(postgres, schema):
+    """A plain connection that looks into the schema of `url`."""
+    with psycopg.connect(postgres.url, autocommit=True, options=f"-c search_path={schema}") as connection:
+        yield connection
