@@ -59,21 +59,27 @@ CREATE = f"""
     for table, columns in _PRIVATE.items()
 )
 
-_LIST = re.compile(r"IN \([?,]+\)$")
-_BY_NAME = re.compile(r"namespace = (\$\d+) AND (id|source) = (ANY\()?(\$\d+)\)?$")
+_LIST = re.compile(r"(\w+) IN \([?,]+\)$")
+_BY_NAME = re.compile(r"namespace = (\$\d+) AND (id|source) = (\$\d+|wanted)")
+_BY_HASH = r'namespace COLLATE "POSIX" = \1 AND \2 = \3 AND hashtext(\2) = hashtext(\3)'
 
 
 @lru_cache(maxsize=1024)
 def translated(sql: str) -> tuple[str, int | None]:
-    """The statement, and how many parameters come before its closing list, which is sent as one array."""
-    sql, lists = _LIST.subn("= ANY(?)", sql)
-    numbers = count(1)
-    numbered = re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
-    return _BY_NAME.sub(_by_hash, numbered), sql.count("?") - 1 if lists else None
+    """The statement, and how many parameters come before its closing list, which is sent as one array.
 
-
-def _by_hash(match: re.Match[str]) -> str:
-    namespace, column, listed, value = match.groups()
-    names = f"{value}::text[]" if listed else f"ARRAY[{value}::text]"
-    return f"""namespace COLLATE "POSIX" = {namespace} AND {column} = ANY({names})
-               AND hashtext({column}) = ANY(ARRAY(SELECT hashtext(name) FROM unnest({names}) AS name))"""
+    A list becomes one lookup for each value. Given `IN`, the planner may filter a whole namespace instead.
+    """
+    numbers, before_list = count(1), None
+    if listed := _LIST.search(sql):
+        start, column = sql[: listed.start()], listed[1]
+        before_list, array = start.count("?"), "int8[]" if column == "key" else "text[]"
+        values = f"(SELECT DISTINCT unnest(${before_list + 1}::{array}) AS wanted) AS list"
+        each = f"LATERAL ({{}}{column} = wanted OFFSET 0) AS found"
+        if start.startswith("DELETE"):
+            table, condition = start.removeprefix("DELETE FROM ").split(" WHERE ")
+            places = each.format(f"SELECT ctid AS place FROM {table} WHERE {condition}")
+            sql = f"DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT place FROM {values}, {places}))"
+        else:
+            sql = f"SELECT found.* FROM {values}, {each.format(start)}"
+    return _BY_NAME.sub(_BY_HASH, re.sub(r"\?", lambda _: f"${next(numbers)}", sql)), before_list

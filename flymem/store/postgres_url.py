@@ -41,7 +41,9 @@ def parse_url(url: str) -> Address:
     pairs = parts[2].split("&") if parts and parts[2] else []
     schemas = [unquote(pair.removeprefix("schema=")) for pair in pairs if pair.startswith("schema=")]
     others = "&".join(pair for pair in pairs if not pair.startswith("schema="))
-    given = _parameters(f"postgresql://{parts[1]}?{others}") if parts and "\0" not in url else None
+    # Without a slash before it, libpq would take an @ among the parameters for the end of a user's name.
+    slash = "" if parts and "/" in parts[1] else "/"
+    given = _parameters(f"postgresql://{parts[1]}{slash}?{others}") if parts and "\0" not in url else None
     if given is None or not re.fullmatch(r"[\d,]*", given.get("port", "")):
         raise InputError(
             "The PostgreSQL URL is malformed or has an unknown parameter; it is not shown, as it can hold a "
