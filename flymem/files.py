@@ -1,10 +1,10 @@
 """Writing a file whole or not at all, and streaming JSON with the place of any fault named."""
 
-import codecs
 import gzip
 import io
 import json
 import os
+import re
 import shutil
 import uuid
 import zlib
@@ -13,17 +13,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import ijson
-
 from flymem.errors import DataError, InputError, LimitError
+from flymem.json_stream import JsonStream
 
 StrPath = str | os.PathLike[str]
 
-MAX_LINE_BYTES = 64 * 2**20
-MAX_NESTING = 200
-
 _GZIP_MAGIC = b"\x1f\x8b"
-_DEPTH_STEP = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+# JSON allows these in a string, but terminals obey them, or line readers break at them.
+_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @contextmanager
@@ -53,8 +50,9 @@ def write_whole(path: StrPath, *, binary: bool = False) -> Iterator[IO[Any]]:
 
 
 def json_line(value: Any) -> bytes:
-    """Readable UTF-8, in which a lone surrogate becomes the JSON escape that it was read from."""
-    return (json.dumps(value, ensure_ascii=False, allow_nan=False) + "\n").encode(errors="backslashreplace")
+    """Readable UTF-8, in which control characters and lone surrogates are JSON escapes."""
+    line = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return (_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n").encode()
 
 
 def write_jsonl(path: StrPath, values: Iterable[Any]) -> int:
@@ -81,62 +79,26 @@ def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
         raise DataError(f"{path} is a truncated or damaged gzip file: {error}") from error
 
 
-def read_jsonl(path: StrPath) -> Iterator[tuple[int, Any]]:
-    """(line number, value) for each line that is not blank."""
+def as_text(file: Any, encoding: str | None = None) -> IO[str]:
+    """Unicode by JSON's own rule, which reads the byte order marks that Excel and PowerShell write."""
+    buffered = io.BufferedReader(file)
+    return io.TextIOWrapper(buffered, encoding or json.detect_encoding(buffered.peek(4)[:4]))
+
+
+def read_records(path: StrPath) -> Iterator[tuple[int, Any]]:
+    """(line number, value) for each record of a JSON array or of JSON Lines, one in memory at a time."""
     with open_bytes(path) as file:
-        yield from parse_jsonl(file, str(path))
+        yield from parse_records(file, str(path))
 
 
-def parse_jsonl(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
-        where = f"{name}, line {number}"
-        if len(line) > MAX_LINE_BYTES:
-            raise LimitError(f"{where} is longer than the limit of {MAX_LINE_BYTES:,} bytes")
+def parse_records(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
+    with as_text(file) as text:
+        records = JsonStream(text)
         try:
-            if (text := line.decode("utf-8-sig")).strip():
-                yield number, json.loads(text)
-        except UnicodeDecodeError as error:
-            raise DataError(f"{where} is not UTF-8 text; save the file as UTF-8") from error
-        except RecursionError as error:
-            raise LimitError(f"{where} is nested too deeply") from error
-        except ValueError as error:
-            raise DataError(f"{where} is not valid JSON: {getattr(error, 'msg', error)}") from error
-
-
-def read_json_array(path: StrPath) -> Iterator[Any]:
-    """The items of a file that is one JSON array, with only one of them in memory at a time."""
-    with open_bytes(path) as file:
-        yield from parse_json_array(file, str(path))
-
-
-def parse_json_array(file: Any, name: str) -> Iterator[Any]:
-    """As `read_json_array`, from a binary file that can `peek`, such as a member of a zip archive."""
-    if file.peek(3).startswith(codecs.BOM_UTF8):
-        file.read(3)
-    count = 0
-    try:
-        events = ijson.basic_parse(file, use_float=True, buf_size=2**20)
-        if next(events)[0] != "start_array":
-            raise DataError(f"{name} must hold one JSON array, starting with '['")
-        for item in _build_items(events, name):
-            yield item
-            count += 1
-    except (ijson.JSONError, UnicodeDecodeError) as error:
-        reason = str(error).partition("\n")[0][:100]
-        raise DataError(
-            f"{name} is truncated, or is not JSON in UTF-8, at item {count + 1} ({reason})"
-        ) from error
-
-
-def _build_items(events: Iterator[tuple[str, Any]], name: str) -> Iterator[Any]:
-    # ijson.items would do, but its time and memory grow with the square of the nesting.
-    depth, builder = 0, ijson.ObjectBuilder()
-    for event, value in events:
-        depth += _DEPTH_STEP.get(event, 0)
-        if depth > MAX_NESTING:
-            raise LimitError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels")
-        if depth >= 0:
-            builder.event(event, value)
-        if depth == 0:
-            yield builder.value
-            builder = ijson.ObjectBuilder()
+            for record in records:
+                yield records.line, record
+        except UnicodeError as error:
+            raise DataError(f"{name} is not UTF-8 text; save it as UTF-8") from error
+        except InputError as error:
+            kind = LimitError if isinstance(error, LimitError) else DataError
+            raise kind(f"{name}, line {records.line}: {error}") from error

@@ -1,5 +1,6 @@
 """`flymem bench` and `flymem export`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -81,7 +82,7 @@ def bench(
 def export(
     dataset: DatasetName,
     method: Annotated[list[str], typer.Option("--method", "-m", help=_METHODS)],
-    out: Annotated[Path, typer.Option(help="A JSONL file, or a folder for several methods or k values.")],
+    out: Annotated[str, typer.Option(metavar="PATH", help="A JSONL file, or a folder for several of them.")],
     data: Data = None,
     k: Annotated[list[int] | None, typer.Option("-k", help="Repeat for more.  [default: 10]")] = None,
     seed: Annotated[int, typer.Option(help="For projections and ties.")] = 0,
@@ -96,7 +97,7 @@ def export(
 
     ks = k or [10]
     several = len(set(method)) * len(set(ks)) > 1
-    if several and (out.is_file() or out.suffix.lower() == ".jsonl"):
+    if several and (Path(out).is_file() or out.lower().endswith(".jsonl")):
         raise InputError(
             f"several methods or k values make several files, so --out must be a folder, not {out}"
         )
@@ -104,7 +105,7 @@ def export(
     with progress() as report:
         options = _models(embedder, reranker)
         options.update(seed=seed, center=center, ids_only=ids_only, progress=report)
-        if several or out.is_dir():
+        if several or out.endswith(("/", os.sep)) or Path(out).is_dir():
             written = f"{len(export_grid(loaded, method, ks, out, **options))} files"
         else:
             written = f"{export_contexts(loaded, method[0], ks[0], out, **options):,} contexts"

@@ -1,21 +1,20 @@
 """Printing for every command: results go to stdout, notes and progress to stderr, and text stays text."""
 
 import json
+import re
 import sys
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 _PIPE_WIDTH = 10_000
+# All but tab and newline, with the marks that reorder a line, and halves of characters.
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(value: object) -> str:
     """With control characters spelled out, so that stored text cannot drive the terminal."""
-    return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c
-        for c in str(value)
-    )
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def print_text(value: object = "") -> None:
@@ -48,7 +47,7 @@ def print_table(
     for name in header:
         table.add_column(Text(printable(name)), overflow="fold", no_wrap=name not in wrap)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell).replace("\n", r"\n")) for cell in row))
     console = Console(width=None if wrap and sys.stdout.isatty() else _PIPE_WIDTH)
     if title:
         print_text(title)

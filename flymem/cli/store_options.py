@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 DEFAULT_NAMESPACE = "default"
 
-Store = Annotated[str, Argument(metavar="STORE", help="The store's file.", show_default=False)]
+Store = Annotated[str, Argument(metavar="STORE", help="A file, or a postgresql:// URL.", show_default=False)]
 Namespace = Annotated[str, Option("--namespace", "-n", metavar="NAME", help="Whose memories.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Count = Annotated[int, Option("-k", "--k", min=1, metavar="N", help="How many memories to recall.")]
@@ -36,8 +36,13 @@ Until = Annotated[str | None, Option(metavar="TIME", help="Only from before this
 def open_store(
     location: str, namespace: str = DEFAULT_NAMESPACE, *, create: bool = False, **options: Any
 ) -> "Memory":
+    from flymem.embedders import load_embedder
     from flymem.memory import Memory
 
+    if options.get("embedder") is not None:
+        # A new store keeps its model's name for good, so a mistyped one must fail before the store is made.
+        options["embedder"] = load_embedder(options["embedder"])
+        options["embedder"](["check"])
     return Memory(location, namespace=namespace, create=create, **options)
 
 

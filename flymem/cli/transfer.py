@@ -94,14 +94,13 @@ def contexts(
     as_json: shared.AsJson = False,
 ) -> None:
     """Write the top memories for each of your own questions."""
-    from flymem.files import parse_jsonl, read_jsonl
+    from flymem.files import parse_records, read_records
     from flymem.integrations.contexts import context_line, parse_questions
 
     _refuse_to_overwrite(out, store, questions)
     name = "standard input" if questions == "-" else questions
-    asked = parse_questions(
-        parse_jsonl(sys.stdin.buffer, name) if questions == "-" else read_jsonl(name), name
-    )
+    records = parse_records(sys.stdin.buffer, name) if questions == "-" else read_records(name)
+    asked = parse_questions(records, name)
 
     def lines() -> Iterator[dict[str, Any]]:
         with counting("Recalling", len(asked)) as advance:
@@ -121,7 +120,8 @@ def _pairs(options: list[str]) -> dict[str, str]:
     return dict(option.split("=", 1) for option in options)
 
 
-def _refuse_to_overwrite(out: str, *inputs: str) -> None:
+def _refuse_to_overwrite(out: str, store: str, *others: str) -> None:
+    inputs = (store, f"{store}-wal", f"{store}-shm", *others)
     if out != "-" and any(Path(out).resolve() == Path(path).resolve() for path in inputs):
         raise InputError(f"--out {out} would overwrite what is being read")
 

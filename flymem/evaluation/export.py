@@ -7,8 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-import numpy as np
-
+from flymem.codes.base import checked_seed
 from flymem.embedders import DEFAULT_MODEL, Reranker
 from flymem.errors import InputError
 from flymem.evaluation.corpus import Corpus
@@ -64,8 +63,7 @@ def _export(
     reranker: str | Reranker | None = None,
     progress: Progress | None = None,
 ) -> int:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
+    seed = checked_seed(seed)
     if any(path.exists() and path.samefile(dataset.path) for path in paths.values()):
         raise InputError(f"the export would overwrite its own data, {dataset.path}")
     builders = index_builders(methods, reranker)

@@ -63,7 +63,10 @@ def _index_builder(method: Method, reranker: Reranker | None) -> IndexBuilder:
         except InputError as error:
             raise InputError(f"the method {method!r} cannot be used: {error}") from error
         return partial(_memory_index, code=code, reranker=reranker)
-    make_retriever(method)
+    try:
+        make_retriever(method)
+    except InputError as error:
+        raise InputError(f"{error}. The methods memory and memory-N can be benchmarked too") from error
     # A conversation is too small for threads to pay, and one thread makes hnsw's graph repeatable.
     return _index_builder(lambda seed: make_retriever(method, seed=seed, threads=1), None)
 

@@ -21,10 +21,10 @@ class Question:
 
 
 def parse_questions(lines: Iterator[tuple[int, Any]], name: str) -> list[Question]:
-    """From numbered JSON lines, each a string or an object. A question with no id gets its line's number."""
+    """From numbered JSON records, each a string or an object. A question with no id gets its position."""
     questions: dict[str | int, Question] = {}
-    for number, value in lines:
-        question = _question(value, str(number), f"{name}, line {number}")
+    for position, (number, value) in enumerate(lines, start=1):
+        question = _question(value, str(position), f"{name}, line {number}")
         if questions.setdefault(question.qid, question) is not question:
             raise DataError(f"{question.place}: the id {question.qid!r} is used twice")
     if not questions:
@@ -49,11 +49,13 @@ def context_line(memory: Memory, question: Question, k: int = 10) -> dict[str, A
 
 def _question(value: Any, default_id: str, place: str) -> Question:
     fields = (
-        {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {"text": value}
+        {key.strip().lower(): item for key, item in value.items()}
+        if isinstance(value, dict)
+        else {"text": value}
     )
     text = next((fields[key] for key in _QUESTION_KEYS if key in fields), None)
     qid = next((fields[key] for key in _ID_KEYS if fields.get(key) is not None), default_id)
-    if not isinstance(text, str) or not text.strip() or not isinstance(qid, str | int):
+    if not isinstance(text, str) or not text.strip() or type(qid) not in (str, int):
         raise DataError(
             f'{place}: expected a line such as {{"qid": "q1", "question": "Where does Ada live?"}}'
         )

@@ -6,6 +6,7 @@ No message here repeats a value from the spec, since a key may have been pasted 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
 from flymem.errors import InputError
@@ -58,9 +59,11 @@ def checked_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if re.fullmatch(r"(\d+\.){3}\d+", parts.hostname or ""):
+            IPv4Address(parts.hostname)
     except ValueError:
         valid = False
-    if not valid:
+    if not valid or " " in url or not url.isprintable():
         raise InputError("an endpoint's address must look like http://HOST:PORT/v1")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise InputError(

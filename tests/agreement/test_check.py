@@ -144,7 +144,7 @@ def test_the_judge_overrules_f1_and_its_nonsense_is_a_failure(check):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ([], "line 1: each line must be a JSON object"),
+        (7, "line 1: each line must be a JSON object"),
         ({"memories": []}, "'qid'"),
         ({"qid": "c/0"}, "'memories' or a string 'context'"),
         ({"qid": "c/0", "memories": [{"score": 1}]}, "needs a string 'text'"),

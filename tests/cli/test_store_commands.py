@@ -147,3 +147,23 @@ def test_mcp_refuses_at_once_what_can_never_be_a_store(flymem, write):
     for location in ("", write("notes.txt", "somebody else's file, long enough to be no empty database")):
         finished = flymem("mcp", location)
         assert (finished.code, finished.out) == (1, "")
+
+
+def test_a_mistyped_embedder_leaves_no_store_bound_to_it(flymem, tmp_path):
+    (tmp_path / "not a model").mkdir()
+    assert flymem("remember", tmp_path / "a.db", "hi", "--embedder", tmp_path / "not a model").code == 1
+    assert not (tmp_path / "a.db").exists()
+    assert flymem("remember", tmp_path / "a.db", "hi", "--embedder", "all-MiniLM-L6-v2").code == 0
+    assert flymem("stats", tmp_path / "a.db", "--json").json["embedder"] == "all-MiniLM-L6-v2"
+
+
+def test_a_dump_cannot_replace_the_log_of_its_store(flymem, tmp_path):
+    flymem("remember", tmp_path / "a.db", "hi")
+    assert "would overwrite" in flymem("dump", tmp_path / "a.db", "--out", tmp_path / "a.db-wal").err
+
+
+def test_blank_lines_and_layout_do_not_change_the_ids_of_questions(flymem, tmp_path):
+    flymem("remember", tmp_path / "a.db", "I bake")
+    for questions in ('"who?"\r\n\r\n"what?"\r\n', '["who?", {" Question ": "what?"}]'):
+        lines = flymem("contexts", tmp_path / "a.db", "-", stdin=questions).out.splitlines()
+        assert [json.loads(line)["qid"] for line in lines] == ["1", "2"]

@@ -34,14 +34,19 @@ def test_export_writes_a_file_or_a_folder(flymem, tmp_path):
     assert flymem("export sample -m bm25 -k 3 --out one.jsonl")[0] == 0
     assert flymem("export sample -m bm25 -k 3 -k 5 --out grid")[0] == 0
     assert (tmp_path / "one.jsonl").read_text() == (tmp_path / "grid/bm25-k3.jsonl").read_text() != ""
+    assert flymem("export sample -m bm25 -k 3 --out new/")[0] == 0
+    assert (tmp_path / "new/bm25-k3.jsonl").exists()
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("bench locomo --data cut.json", "cut.json is truncated"),
+        (
+            "bench locomo --data cut.json",
+            "cut.json, line 1: the file ends inside this record, so it is truncated",
+        ),
         ("bench sample -k 0", "k must be a positive"),
-        ("bench sample -m nope", "nope"),
+        ("bench sample -m nope", "memory and memory-N"),
         ("bench sample -m bm25 --baseline dense", "baseline 'dense'"),
         ("bench sample --metric mrr", "metric 'mrr'"),
         ("export sample -m bm25 --seed -1 --out a.jsonl", "seed must be"),

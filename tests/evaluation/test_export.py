@@ -3,13 +3,13 @@ import pytest
 
 from flymem.errors import InputError
 from flymem.evaluation import benchmark, export_contexts, export_grid, load_dataset
-from flymem.files import read_jsonl
+from flymem.files import read_records
 from tests.evaluation.builders import WordOverlap, locomo_item, longmemeval_item
 
 
 def exported(dataset, method, k, folder, **options):
     export_contexts(dataset, method, k, folder / "out.jsonl", **options)
-    return [line for _, line in read_jsonl(folder / "out.jsonl")]
+    return [line for _, line in read_records(folder / "out.jsonl")]
 
 
 def test_every_question_gets_a_line_best_first(dataset_of, tmp_path):
@@ -68,7 +68,7 @@ def test_longmemeval_text_does_not_give_the_evidence_away(dataset_of, tmp_path):
 def test_a_grid_has_a_file_for_each_method_and_k(sample, tmp_path):
     paths = export_grid(sample, {"mine": WordOverlap, "bm25": "bm25"}, [2, 1], tmp_path / "grid")
     assert [path.stem for path in paths] == ["mine-k1", "mine-k2", "bm25-k1", "bm25-k2"]
-    assert [line for _, line in read_jsonl(paths[3])] == exported(sample, "bm25", 2, tmp_path)
+    assert [line for _, line in read_records(paths[3])] == exported(sample, "bm25", 2, tmp_path)
 
 
 def test_a_failure_midway_leaves_no_file(dataset_of, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flymem import files
+from flymem import files, json_stream
 from flymem.cli.output import print_table
 from flymem.errors import DataError, InputError, LimitError
 
@@ -19,18 +19,18 @@ JSON = st.recursive(
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(values=st.lists(JSON, max_size=4))
+@given(values=st.lists(st.dictionaries(st.text(), JSON, max_size=2), max_size=4))
 def test_values_survive_both_formats(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("json") / "file"
     assert files.write_jsonl(path, values) == len(values)
-    assert [value for _, value in files.read_jsonl(path)] == values
+    assert [value for _, value in files.read_records(path)] == values
     path.write_text(json.dumps(values))
-    assert list(files.read_json_array(path)) == values
+    assert [value for _, value in files.read_records(path)] == values
 
 
 def test_a_lone_surrogate_survives(tmp_path):
     files.write_jsonl(tmp_path / "f", ["half \ud83d"])
-    assert list(files.read_jsonl(tmp_path / "f")) == [(1, "half \ud83d")]
+    assert list(files.read_records(tmp_path / "f")) == [(1, "half \ud83d")]
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
@@ -64,41 +64,51 @@ def test_a_folder_is_refused(tmp_path):
         files.write_jsonl(tmp_path, [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_files_as_windows_saves_them(tmp_path, pack):
+def test_files_as_windows_saves_them(tmp_path, pack, encoding):
     path = tmp_path / "file"
-    path.write_bytes(pack('\ufeff{"a": "é"}\r\n\r\n2'.encode()))
-    assert list(files.read_jsonl(path)) == [(1, {"a": "é"}), (3, 2)]
-    path.write_bytes(pack('\ufeff[\r\n"é"]\r\n'.encode()))
-    assert list(files.read_json_array(path)) == ["é"]
+    path.write_bytes(pack('{"a": "é"}\r\n\r\n2'.encode(encoding)))
+    assert list(files.read_records(path)) == [(1, {"a": "é"}), (3, 2)]
+    path.write_bytes(pack('[\r\n"é"]\r\n'.encode(encoding)))
+    assert list(files.read_records(path)) == [(2, "é")]
 
 
 @pytest.mark.parametrize(
-    ("read", "content", "error", "message"),
+    ("content", "error", "message"),
     [
-        (files.read_jsonl, b"1\n{oops\n", DataError, "line 2 is not valid JSON"),
-        (files.read_jsonl, "1\n".encode("utf-16"), DataError, "line 1 is not UTF-8"),
-        (files.read_jsonl, b"[" * 100_000, LimitError, "nested"),
-        (files.read_json_array, b"[" * 100_000, LimitError, "nested"),
-        (files.read_json_array, b'[1, {"a": ', DataError, "truncated.*item 2"),
-        (files.read_json_array, b"", DataError, "truncated"),
-        (files.read_json_array, b"[1] [2]", DataError, "not JSON"),
-        (files.read_json_array, b"{}", DataError, "one JSON array"),
-        (files.read_json_array, gzip.compress(b"[1]" * 99)[:-9], DataError, "gzip"),
+        (b"1\n{oops\n", DataError, "line 2: not valid JSON"),
+        ('"café"\n'.encode("cp1252"), DataError, "not UTF-8"),
+        (b"[" * 100_000, LimitError, "nested"),
+        (b'[1,\n{"a": 2}', DataError, "line 2.*cut short"),
+        (gzip.compress(b"[1]" * 99)[:-9], DataError, "gzip"),
     ],
-    ids=range(9),
+    ids=range(5),
 )
-def test_a_bad_file_is_named_with_the_cause(tmp_path, read, content, error, message):
+def test_a_bad_file_is_named_with_the_cause(tmp_path, content, error, message):
     (tmp_path / "bad").write_bytes(content)
     with pytest.raises(error, match=f"bad.*{message}"):
-        list(read(tmp_path / "bad"))
+        list(files.read_records(tmp_path / "bad"))
 
 
-def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 10)
-    (tmp_path / "f").write_text("1" * 11)
-    with pytest.raises(LimitError, match="line 1 is longer"):
-        list(files.read_jsonl(tmp_path / "f"))
+def test_an_overlong_record_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_stream, "MAX_RECORD_CHARS", 1000)
+    (tmp_path / "f").write_text(json.dumps("x" * 2**20))
+    with pytest.raises(LimitError, match="line 1: a record is longer"):
+        list(files.read_records(tmp_path / "f"))
+
+
+def test_a_written_line_holds_nothing_that_a_terminal_obeys():
+    text = "é\x1b\x9b2J\x85\u2028\u202e"
+    line = files.json_line(text).decode()
+    assert line[:-1].isprintable()
+    assert "é" in line
+    assert json.loads(line) == text
+
+
+def test_a_cell_cannot_start_a_row_or_reverse_one(capsys):
+    print_table(["speaker"], [["Ada\nBo\u202e"]])
+    assert r"Ada\nBo\u202e" in capsys.readouterr().out
 
 
 def test_a_table_shows_text_as_text_and_cuts_nothing(capsys):

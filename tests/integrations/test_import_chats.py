@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from datetime import UTC, datetime
@@ -164,3 +165,40 @@ def test_published_samples(memory, public_data, name, count):
     assert import_files(memory, path).added == count
     assert import_files(memory, path).added == 0
     assert all(record.speaker in ("user", "assistant") for record in memory.list())
+
+
+def test_a_later_export_that_changes_a_time_adds_nothing(memory, write):
+    import_files(memory, write("old.json", [CHATGPT]))
+    memory.revise(memory.list()[0].id, "Where shall we go?")
+    assert import_files(memory, write("new.json", [CHATGPT | {"create_time": 1_700_000_000}])).added == 0
+
+
+def test_with_no_current_node_the_newest_branch_is_taken(memory, write):
+    mapping = {
+        "root": {"parent": None, "message": None},
+        "new": node("root", "user", ["edited"], time=1_700_000_300),
+        "old": node("root", "user", ["first"], time=1_700_000_200),
+    }
+    export = [{"id": "x", "create_time": 0, "mapping": mapping}, {"id": "empty", "mapping": None}]
+    import_files(memory, write("conversations.json", export))
+    assert said(memory) == [("user", "edited")]
+
+
+def test_claude_messages_from_before_branches_and_voice_notes_are_kept(memory, write):
+    spoken = [{"type": "voice_note", "title": "Note", "text": "three"}]
+    messages = [
+        {"uuid": "1", "sender": "human", "text": "one"},
+        {"uuid": "2", "sender": "assistant", "text": "two"},
+        {"uuid": "3", "parent_message_uuid": "2", "sender": "human", "content": spoken},
+    ]
+    import_files(memory, write("conversations.json", [{"uuid": "c", "chat_messages": messages}]))
+    assert [text for _, text in said(memory)] == ["one", "two", "three"]
+
+
+def test_a_piped_zip_is_read_and_its_other_files_are_counted(memory, monkeypatch):
+    with zipfile.ZipFile(piped := io.BytesIO(), "w") as archive:
+        archive.writestr("conversations.json", json.dumps([CHATGPT]))
+        archive.writestr("notes.md", "I bake")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped.getvalue())))
+    report = import_files(memory, "-")
+    assert (report.added, report.skipped["other files in folders and zips"]) == (3, 1)

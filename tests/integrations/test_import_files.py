@@ -6,8 +6,9 @@ import random
 
 import pytest
 
+from flymem import json_stream
 from flymem.errors import DataError, InputError, LimitError
-from flymem.integrations.importers import import_files, json_stream
+from flymem.integrations.importers import import_files
 
 CSV = 'text,speaker,session,at,topic\n"Tea, not coffee",Zoë,s1,2024-12-25T09:30:00,food\n"a\nb",Bo,s1,,\n'
 JSONL = (
@@ -23,6 +24,7 @@ SAVED = {
     "day first.csv": CSV.replace("2024-12-25T", "25/12/2024 "),
     "month first.csv": CSV.replace("2024-12-25T09:30:00", "12/25/24 9:30 AM"),
     "spelled.csv": CSV.replace("2024-12-25T09:30:00", "25 Dec 2024 11:30 GMT+2"),
+    "digits.csv": CSV.replace("2024-12-25T09:30:00", "20241225093000"),
     "serial.csv": CSV.replace("2024-12-25T09:30:00", "45651.395833333"),
     "two columns.csv": 'text,speaker,session,Date,Time,topic\n"Tea, not coffee",Zoë,s1,2024-12-25,9:30,food\n'
     '"a\nb",Bo,s1\n',
@@ -82,7 +84,7 @@ def test_options_name_the_encoding_and_columns(memory, write):
         ("a.csv", "text,date\nx,5 May 2024 10:00 IST\n", "give the offset"),
         ("a.csv", "title,n\nx,1\n", "--column text=NAME"),
         ("a.csv", "text\ncafé au lait\n".encode("cp1252"), "--encoding"),
-        ("a.pdf", "%PDF", "--format"),
+        ("a.pdf", b"%PDF\xe2\xe3", "--format"),
     ],
 )
 def test_a_fault_is_named_and_nothing_is_imported(memory, write, name, content, message):
@@ -176,3 +178,15 @@ def test_another_writer_is_not_blocked_while_an_import_embeds(location, write):
     ):
         import_files(memory, write("a.txt", "imported"))
         assert texts(memory) == ["meanwhile", "imported"]
+
+
+def test_a_mistyped_column_is_an_error(memory, write):
+    with pytest.raises(DataError, match="no record has the column 'Wre'"):
+        import_files(memory, write("a.csv", "text,Wer\nhi,Ada\n"), columns={"speaker": "Wre"})
+
+
+def test_a_developer_in_a_table_is_a_person(memory, write):
+    import_files(
+        memory, write("team.csv", "name,role,note\nAda,Developer,Owns billing\nbot,system,Be kind\n")
+    )
+    assert texts(memory) == ["Owns billing"]

@@ -88,3 +88,8 @@ def test_replies_have_each_apis_shape(tools):
 
     block = tools.answer_anthropic({"type": "tool_use", "id": "c3", "name": "forget", "input": {}})
     assert (block["type"], block["tool_use_id"], block["is_error"]) == ("tool_result", "c3", True)
+
+
+def test_metadata_counts_towards_the_length_of_a_reply(memory):
+    memory.remember_many({"text": f"tea {n}", "metadata": {"page": "x" * 40_000}} for n in range(3))
+    assert MemoryTools(memory).call("recall", {"query": "tea"})["omitted"] == 2

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flymem.arrays import positive_int
+from flymem.codes.base import checked_seed
 from flymem.errors import InputError, LimitError
 from flymem.evaluation.agreement.analysis import analyse
 from flymem.evaluation.agreement.calls import Progress
@@ -48,7 +49,8 @@ def check_agreement(
     `causal` lists those of `paths` that also get the causal test. Failed calls do not raise: see
     `Report.failures`.
     """
-    _check_numbers(per_category, thresholds, seed, concurrency)
+    _check_numbers(per_category, thresholds, concurrency)
+    seed = checked_seed(seed)
     files = read_context_files(paths)
     causal_names = _causal_names(causal, paths, files)
     sample, notes = draw_sample(dataset, files, categories, per_category, seed)
@@ -71,12 +73,10 @@ def check_agreement(
     return report
 
 
-def _check_numbers(per_category: int, thresholds: Sequence[float], seed: int, concurrency: int) -> None:
+def _check_numbers(per_category: int, thresholds: Sequence[float], concurrency: int) -> None:
     positive_int(per_category, "the number of questions per category")
     if positive_int(concurrency, "concurrency") > MAX_CONCURRENCY:
         raise LimitError(f"concurrency is limited to {MAX_CONCURRENCY}")
-    if not isinstance(seed, int) or seed < 0:
-        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}")
     if not all(map(math.isfinite, thresholds)):
         raise InputError("a confidence threshold must be a finite number")
 

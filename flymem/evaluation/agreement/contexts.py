@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flymem.errors import DataError, InputError
-from flymem.files import StrPath, read_jsonl
+from flymem.files import StrPath, read_records
 
 _LABELLED_LINE = re.compile(r"^(?=\W{0,5}D\d+:\d+\b)", re.MULTILINE)
 
@@ -49,7 +49,7 @@ def read_context_files(paths: Sequence[StrPath]) -> list[ContextFile]:
 
 def _read_contexts(path: StrPath) -> dict[str, Context]:
     contexts: dict[str, Context] = {}
-    for number, line in read_jsonl(path):
+    for number, line in read_records(path):
         try:
             qid, context = _parse_line(line)
             if contexts.setdefault(qid, context) != context:

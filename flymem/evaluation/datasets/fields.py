@@ -11,7 +11,7 @@ from dateutil import parser
 
 from flymem.errors import DataError
 from flymem.evaluation.datasets.model import Conversation
-from flymem.files import read_json_array
+from flymem.files import read_records
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ def read_conversations(
     path: Path, format_name: str, parse: Callable[[Any], Conversation]
 ) -> Iterator[Conversation]:
     seen: set[str] = set()
-    for number, item in enumerate(read_json_array(path), start=1):
+    for number, (_, item) in enumerate(read_records(path), start=1):
         try:
             conversation = parse(item)
         except DataError as error:
@@ -69,7 +69,8 @@ def parse_date(written: str) -> datetime | None:
         # Two readings that agree owe nothing to a default or to a guess at the order.
         moment = parser.parse(plain, default=datetime(2000, 1, 1))
         other = parser.parse(plain, default=datetime(2004, 3, 3), dayfirst=not plain[:4].isdigit())
-    except (ValueError, OverflowError) as error:
+        moment.utcoffset()  # dateutil accepts an offset of a day or more, which raises only when used.
+    except (ValueError, ArithmeticError) as error:
         raise DataError(f"{written!r:.60} is not a date") from error
     if moment != other:
         raise DataError(f"{written!r:.60} does not settle the year, month and day; write it as YYYY-MM-DD")

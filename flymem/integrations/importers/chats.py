@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from flymem.errors import InputError
@@ -11,7 +12,7 @@ Json = Mapping[str, Any]
 
 MACHINE_ROLES = {"system": "system", "developer": "system", "tool": "tool", "function": "tool"}
 
-_TEXT_PARTS = ("text", "input_text", "output_text", "audio_transcription")
+_TEXT_PARTS = ("text", "input_text", "output_text", "audio_transcription", "voice_note")
 # ChatGPT marks its widgets with private-use characters. An entity's second item is the name shown.
 _ENTITY = re.compile('\ue200entity\ue202\\["[^"\ue200]*", ?"([^"\ue200]*)"[^\ue200\ue201]*\ue201')
 _WIDGET = re.compile("\ue200[^\ue200\ue201]*\ue201|【[\\d:]+†[^【】]*】|[\ue203-\ue206]")
@@ -20,13 +21,11 @@ _BROKEN = re.compile("[\ud800-\udfff\0]")
 
 
 def read_chatgpt(conversation: Json, reading: Reading) -> Iterator[Entry]:
-    nodes = conversation["mapping"]
+    nodes = conversation["mapping"] or {}
     session = conversation.get("conversation_id") or conversation.get("id")
     session = session or digest(conversation.get("title"), conversation.get("create_time"))
-    at = reading.time(conversation.get("create_time"))
-    times = {key: (node.get("message") or {}).get("create_time", 0) for key, node in nodes.items()}
-    by_age = sorted(nodes, key=times.__getitem__) if all(times.values()) else nodes
-    parents = {key: nodes[key].get("parent") for key in by_age}
+    at = reading.time(conversation.get("create_time") or None)
+    parents = {key: nodes[key].get("parent") for key in _oldest_first(nodes)}
     shown = _shown_branch(parents, conversation.get("current_node"))
     left = nodes.keys() - set(shown)
     reading.skip("messages on abandoned branches", sum(bool(nodes[key].get("message")) for key in left))
@@ -36,6 +35,14 @@ def read_chatgpt(conversation: Json, reading: Reading) -> Iterator[Entry]:
             if text := _chatgpt_text(message, reading):
                 speaker, about = message["author"]["role"], _about("chatgpt", conversation.get("title"))
                 yield Entry(text, f"chatgpt:{digest(session, key)}", speaker, str(session), at, None, about)
+
+
+def _oldest_first(nodes: Json) -> list[str]:
+    """A node with no time, as roots and system messages are, stays after the one listed before it."""
+    times, time = {}, 0
+    for key, node in nodes.items():
+        times[key] = time = (node.get("message") or {}).get("create_time") or time
+    return sorted(nodes, key=times.__getitem__)
 
 
 def _chatgpt_text(message: Json, reading: Reading) -> str:
@@ -59,7 +66,10 @@ def read_claude(conversation: Json, reading: Reading) -> Iterator[Entry]:
     session = conversation.get("uuid") or digest(conversation.get("name"), conversation.get("created_at"))
     at = reading.time(conversation.get("created_at"))
     messages = {message.get("uuid") or str(position): message for position, message in enumerate(listed)}
-    parents = {key: message.get("parent_message_uuid") for key, message in messages.items()}
+    # Messages from before Claude recorded branches have no parent, and follow one another.
+    parents = {
+        key: messages[key].get("parent_message_uuid") or last for last, key in pairwise(["", *messages])
+    }
     shown = _shown_branch(parents, conversation.get("current_leaf_message_uuid"))
     reading.skip("messages on abandoned branches", len(messages) - len(shown))
     for key in shown:

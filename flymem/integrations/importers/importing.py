@@ -18,7 +18,7 @@ from flymem.integrations.importers.ids import IdChooser
 from flymem.integrations.importers.json_shapes import read_json
 from flymem.integrations.importers.reading import Dumped, Entry, Reading
 from flymem.integrations.importers.rows import FIELD_NAMES
-from flymem.integrations.importers.sources import Source, find_sources
+from flymem.integrations.importers.sources import Source, SourceFinder
 from flymem.integrations.importers.tables import read_table
 from flymem.integrations.importers.times import DateOrder, TimeReader
 from flymem.memory import Memory, check_memory
@@ -73,11 +73,17 @@ class Import:
         _check_options(format, encoding, dates, self._columns)
         self.total = 0
         self.dumped_namespaces: set[str] = set()
+        self._unmet_columns = set(self._columns)
         self._skipped: Counter[str] = Counter()
         paths = [paths] if isinstance(paths, str | PathLike) else paths
         with ExitStack() as cleanup:
-            sources = [source for path in paths for source in find_sources(path, encoding, cleanup)]
+            finder = SourceFinder(encoding, cleanup)
+            sources = [source for path in paths for source in finder.find(path)]
             self._files = [(source, self._check(source, TimeReader(dates))) for source in sources]
+            self._skipped += Counter({"other files in folders and zips": finder.passed_over})
+            if self.total and self._unmet_columns:
+                field = min(self._unmet_columns)
+                raise DataError(f"no record has the column {self._columns[field]!r}, named for {field}")
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -112,6 +118,7 @@ class Import:
                 reading.line, date = times.first_ambiguous
                 raise InputError(f"{date!r} may be day or month first; give --dates dmy or --dates mdy")
         self._skipped += reading.skipped or Counter({"empty files": int(self.total == before)})
+        self._unmet_columns -= reading.fields_met
         return times
 
     def _items(self, ids: IdChooser, moved: dict[str, str]) -> Iterator[dict[str, Any]]:

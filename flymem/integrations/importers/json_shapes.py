@@ -4,29 +4,43 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from flymem.errors import InputError
+from flymem.errors import InputError, LimitError
 from flymem.integrations.importers.chats import Json, read_chatgpt, read_claude
-from flymem.integrations.importers.json_stream import WRAPPERS, json_records
 from flymem.integrations.importers.reading import Dumped, Entry, Reading, digest
 from flymem.integrations.importers.rows import label, read_row
+from flymem.json_stream import JsonStream
 
+_WRAPPERS = ("conversations", "results", "memories")
 _DUMP_KEYS = {"namespace", "id", "text", "created_at", "history"}
 _MEM0_KEYS = {"hash", "user_id", "agent_id", "run_id"}
 _MEM0_METADATA = ("user_id", "agent_id", "role", "categories")
 
 
 def read_json(reading: Reading) -> Iterator[Entry | Dumped]:
-    for record in json_records(reading):
+    for record in _records(reading):
         try:
             for item in _unwrapped(record):
                 yield from _read_record(item, reading)
+        except RecursionError as error:
+            raise LimitError("the JSON is nested too deeply") from error
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"a field is missing or of the wrong type ({error})") from error
 
 
+def _records(reading: Reading) -> Iterator[Any]:
+    with reading.source.open() as stream:
+        records = JsonStream(stream, _WRAPPERS)
+        try:
+            for record in records:
+                reading.line = records.line
+                yield record
+        finally:
+            reading.line = records.line
+
+
 def _unwrapped(record: Any) -> list[Any]:
     if isinstance(record, dict) and "text" not in record:
-        return next((record[key] for key in WRAPPERS if isinstance(record.get(key), list)), [record])
+        return next((record[key] for key in _WRAPPERS if isinstance(record.get(key), list)), [record])
     return [record]
 
 

@@ -41,6 +41,7 @@ class Reading:
     columns: Mapping[str, str]
     line: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    fields_met: set[str] = field(default_factory=set)
 
     @property
     def place(self) -> str:

@@ -51,9 +51,12 @@ def match_fields(keys: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> 
 
 def read_row(row: Mapping[str, Any], reading: Reading) -> Iterator[Entry]:
     role = row.get("role") or row.get("Role")
-    if machine := MACHINE_ROLES.get(str(role).lower()):
-        return reading.skip(f"{machine} messages")
     keys = match_fields(tuple(row), tuple(reading.columns.items()))
+    reading.fields_met.update(keys)
+    machine = MACHINE_ROLES.get(str(role).lower())
+    # Outside OpenAI's messages, whose text is `content`, a developer is a person.
+    if machine and (str(role).lower() != "developer" or keys.get("text") == "content"):
+        return reading.skip(f"{machine} messages")
     if "text" not in keys and not role:
         raise InputError(f"no text among the fields {list(row)[:20]}; name it with --column text=NAME")
     rest = dict(row)

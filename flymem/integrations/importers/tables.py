@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 from flymem.errors import InputError
 from flymem.integrations.importers.reading import Entry, Reading
 from flymem.integrations.importers.rows import match_fields, read_row
-from flymem.integrations.importers.sources import MAX_RECORD_CHARS
+from flymem.json_stream import MAX_RECORD_CHARS
 
 HEADER_WITHIN_LINES = 30
 

@@ -12,6 +12,7 @@ from flymem.errors import InputError
 DateOrder = Literal["dmy", "mdy"]
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
+_RUN_TOGETHER = re.compile(r"(19|20)\d{6}(\d{6})?")  # 20240508, 20240508135600
 _DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}(?!\d)")
 _NAME_BEFORE_OFFSET = re.compile(r"(GMT|UTC)\s*(?=[+-]\d)")
 _LONGEST = 100
@@ -34,7 +35,7 @@ class TimeReader:
             return None
         try:
             moment = self._parse(text, line)
-        except (ValueError, OverflowError, OSError) as error:
+        except (ValueError, ArithmeticError, OSError) as error:
             raise InputError(
                 f"cannot read {text[:_LONGEST]!r} as a time ({error}); write it like 2024-05-08T13:56:00Z"
             ) from error
@@ -43,7 +44,9 @@ class TimeReader:
     def _parse(self, text: str, line: int) -> datetime:
         if len(text) > _LONGEST:
             raise ValueError("too long")
-        if _NUMBER.fullmatch(text) and not (len(text) == len("YYYYMMDD") and text.isdigit()):
+        if _RUN_TOGETHER.fullmatch(text):
+            return _from_words(text, day_first=False)
+        if _NUMBER.fullmatch(text):
             return _from_number(float(text))
         with suppress(ValueError):
             return datetime.fromisoformat(text)

@@ -18,6 +18,8 @@ def compile_filter(wanted: Any, depth: int = 0) -> Test:
     """Built before any item is read, so that a mistyped operator is an error in an empty store too."""
     if depth > limits.MAX_DEPTH:
         raise LimitError(f"the filter is nested deeper than {limits.MAX_DEPTH} levels")
+    if isinstance(wanted, Mapping) and not all(isinstance(key, str) for key in wanted):
+        raise InputError("a filter's keys must be strings")
     if depth and _has_operators(wanted):
         tests = [_comparison(name, operand) for name, operand in wanted.items()]
         return lambda value: all(test(value) for test in tests)

@@ -34,7 +34,7 @@ class MemoryTools:
         """The reply to an item of `message.tool_calls`, or to a `function_call` of the Responses API."""
         call = _as_mapping(tool_call)
         function = call.get("function", call)
-        output = as_text(self.call(function["name"], function["arguments"]))
+        output = as_text(self.call(function["name"], function.get("arguments")))
         if call.get("type") == "function_call":
             return {"type": "function_call_output", "call_id": call["call_id"], "output": output}
         return {"role": "tool", "tool_call_id": call["id"], "content": output}
@@ -57,10 +57,11 @@ class MemoryTools:
         hits = self._memory.recall(query, **options)
         memories: list[Json] = []
         room = REPLY_CHARS
-        for hit in hits:
-            if len(hit.text) <= room or not memories:
-                memories.append(_shown(hit))
-                room -= len(hit.text)
+        for shown in map(_shown, hits):
+            size = len(as_text(shown))
+            if size <= room or not memories:
+                memories.append(shown)
+                room -= size
         return {"memories": memories, "omitted": len(hits) - len(memories)}
 
     def _revise(self, id: str, text: str) -> Json:

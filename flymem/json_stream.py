@@ -1,81 +1,81 @@
 """The records of a JSON array, of JSON Lines, or of an array wrapped in an object, one at a time.
 
-An event parser such as ijson cannot say on which line a record stands, so this feeds the standard
-library's decoder from a window that slides over the file.
+An event parser cannot say on which line a record stands, so this feeds the standard library's decoder
+from a window that slides over the file.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 from flymem.errors import InputError, LimitError
-from flymem.integrations.importers.reading import Reading
-from flymem.integrations.importers.sources import MAX_RECORD_CHARS
 
-WRAPPERS = ("conversations", "results", "memories")
+MAX_RECORD_CHARS = 2**28
 
 _CHUNK = 2**18
 _LONGEST_TOKEN = 64
 _GAP = re.compile(r"[\s,\ufeff]*")
-_WRAPPER_START = re.compile(rf'\{{\s*"({"|".join(WRAPPERS)})"\s*:\s*(?=\[)')
 _DECODER = json.JSONDecoder()
 
 
-def json_records(reading: Reading) -> Iterator[Any]:
-    with reading.source.open() as stream:
-        window = _Window(stream, reading)
-        while first := window.peek():
-            if first == "[":
-                yield from window.array()
-            elif window.skip(_WRAPPER_START):
-                yield from window.array()
-                window.finish_object()
-            else:
-                yield window.value()
+class JsonStream:
+    """`line` is where the latest record, or the faulty one, starts.
 
+    An object whose first key is one of `wrappers` stands for the array under that key.
+    """
 
-class _Window:
-    def __init__(self, stream: IO[str], reading: Reading) -> None:
-        self._stream, self._reading = stream, reading
+    def __init__(self, stream: IO[str], wrappers: Sequence[str] = ()) -> None:
+        self.line = 1
+        self._stream, self._wrappers = stream, wrappers
         self._text, self._start, self._line = "", 0, 1
 
-    def peek(self) -> str:
+    def __iter__(self) -> Iterator[Any]:
+        wrapper_start = re.compile(rf'\{{\s*"({"|".join(self._wrappers)})"\s*:\s*(?=\[)')
+        while first := self._peek():
+            if first == "[":
+                yield from self._array()
+            elif self._wrappers and self._skip(wrapper_start):
+                yield from self._array()
+                self._finish_object()
+            else:
+                yield self._value()
+
+    def _peek(self) -> str:
         """The next character that is not a separator, or "" at the end."""
-        self.skip(_GAP)
+        self._skip(_GAP)
         while len(self._text) - self._start < _LONGEST_TOKEN and self._widen():
-            self.skip(_GAP)
-        self._reading.line = self._line
+            self._skip(_GAP)
+        self.line = self._line
         return self._text[self._start : self._start + 1]
 
-    def skip(self, pattern: re.Pattern[str]) -> bool:
+    def _skip(self, pattern: re.Pattern[str]) -> bool:
         if match := pattern.match(self._text, self._start):
             self._advance(match.end())
         return match is not None
 
-    def array(self) -> Iterator[Any]:
+    def _array(self) -> Iterator[Any]:
         self._advance(self._start + 1)
         while self._more_before("]"):
-            yield self.value()
+            yield self._value()
 
-    def finish_object(self) -> None:
+    def _finish_object(self) -> None:
         while self._more_before("}"):
-            if self.peek() == ":":
+            if self._peek() == ":":
                 self._advance(self._start + 1)
-            elif (member := self.value()) in WRAPPERS:
+            elif (member := self._value()) in self._wrappers:
                 raise InputError(
                     f"a second list of records, {member!r}, follows the first; import one at a time"
                 )
 
-    def value(self) -> Any:
+    def _value(self) -> Any:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._start)
             except json.JSONDecodeError as error:
                 cut_short = error.pos > len(self._text) - _LONGEST_TOKEN or "Unterminated" in error.msg
                 if not (cut_short and self._widen()):
-                    line = self._line + self._text.count("\n", self._start, error.pos)
-                    raise InputError(f"not valid JSON: {error.msg} (line {line})") from error
+                    raise InputError(self._fault(error)) from error
             except RecursionError as error:
                 raise LimitError("the JSON is nested too deeply") from error
             except ValueError as error:
@@ -84,8 +84,14 @@ class _Window:
                 self._advance(end)
                 return value
 
+    def _fault(self, error: json.JSONDecodeError) -> str:
+        if error.pos == len(self._text) or "Unterminated" in error.msg:
+            return "the file ends inside this record, so it is truncated"
+        line = self._line + self._text.count("\n", self._start, error.pos)
+        return f"not valid JSON: {error.msg} (line {line})"
+
     def _more_before(self, closing: str) -> bool:
-        following = self.peek()
+        following = self._peek()
         if not following:
             raise InputError(f"the file ends before its closing {closing}, so it was cut short")
         if following == closing:
