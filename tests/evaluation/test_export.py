@@ -43,9 +43,9 @@ def test_a_reranker_reaches_memory(sample, tmp_path):
     def likes_tango(query, texts):
         return np.array([1000.0 * ("tango" in text) for text in texts])
 
-    plain = exported(sample, "memory", 1, tmp_path)
-    reranked = exported(sample, "memory", 1, tmp_path, reranker=likes_tango)
-    before, after = (sum("tango" in line["memories"][0]["text"] for line in run) for run in (plain, reranked))
+    plain = exported(sample, "memory", 10, tmp_path)
+    reranked = exported(sample, "memory", 10, tmp_path, reranker=likes_tango)
+    before, after = (sum("tango" in str(line["memories"]) for line in run) for run in (plain, reranked))
     assert after > before
 
 
