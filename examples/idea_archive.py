@@ -26,9 +26,12 @@ def refined(archive: Memory, model: Model, idea: str) -> str:
 def main(archive: Memory, model: Model, abstracts: Path, topic: str, rounds: int, least: float) -> None:
     for abstract in filter(str.strip, abstracts.read_text("utf-8-sig").splitlines()):
         archive.remember(abstract, skip_duplicates=True)
+    # Dropped ideas are shown too, or a model that decodes greedily would propose the same one for ever.
+    tried = [idea.text for idea in archive.list(kind="plan")]
     for _ in range(rounds):
-        ideas = "\n".join(quoted(idea.text) for idea in archive.list(kind="plan")[-5:]) or "none"
+        ideas = "\n".join(map(quoted, tried[-5:])) or "none"
         idea = refined(archive, model, model(PROPOSE.format(ideas=ideas, topic=topic)))
+        tried.append(idea)
         score = archive.novelty(idea).score
         if score >= least:
             archive.remember(idea, kind="plan", metadata={"novelty": score})

@@ -6,6 +6,7 @@ score discounts the cosine for each, and skipping, which loses text, does not tr
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import regex
@@ -21,6 +22,7 @@ NEAREST = 10
 _DISCOUNT = 0.5
 _SAME_SUBJECT = 0.6  # the similarity from which a later memory may have overruled an earlier one
 _TOKEN = regex.compile(r"[\p{L}\p{M}\p{N}]+|\S")
+_BEFORE_A_SENTENCE = frozenset('.!?:"')
 _NEGATIONS = frozenset({"no", "not", "never", "none", "nobody", "nothing", "neither", "nor", "without"})
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve twenty hundred thousand"
 _NUMBER_WORDS = frozenset(_NUMBERS.split())
@@ -75,10 +77,16 @@ class _Details:
         tokens = _TOKEN.findall(_spelled_out(text))
         self._terms = set(tokenize(" ".join(tokens)))
         self._negated = any(token.lower() in _NEGATIONS for token in tokens)
-        self._specifics = set(tokenize(" ".join(filter(_is_specific, tokens))))
+        pairs = list(pairwise([".", *tokens]))
+        inner = (token for before, token in pairs if before not in _BEFORE_A_SENTENCE or token[0].isdigit())
+        self._specifics = set(tokenize(" ".join(filter(_is_specific, inner))))
+        self._maybe_specifics = set(tokenize(" ".join(filter(_is_specific, tokens))))
 
     def differences_from(self, stored: "_Details") -> int:
-        return (self._negated != stored._negated) + (not self._specifics <= stored._terms)
+        """Any word that opens a sentence has a capital, so it counts only if nothing else is new."""
+        new = self._terms - stored._terms
+        specific = bool(new & self._specifics) or (bool(new) and new <= self._maybe_specifics)
+        return (self._negated != stored._negated) + specific
 
 
 def _is_specific(token: str) -> bool:

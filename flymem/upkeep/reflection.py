@@ -24,7 +24,8 @@ _INSIGHTS_PER_QUESTION = 2
 _EVIDENCE_RANKING = Stream(relevance=3, candidates=50, record=False)
 _QUESTIONS = """{memories}
 
-Write up to {count} short questions about the people and events in these memories, one on each line."""
+What would you like to know about the people and events above? Ask up to {count} short questions that start \
+with "What", "Why" or "Who", one on each line."""
 _INSIGHTS = """{memories}
 
 Question: {question}
