@@ -1,15 +1,13 @@
 """Real text and real embeddings for the benchmarks: the distinct sentences of LongMemEval."""
 
-import gzip
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import ijson
-
 from flymem.arrays import Floats
 from flymem.embedders import DEFAULT_MODEL, CachedEmbedder, load_embedder
+from flymem.evaluation.datasets import load_dataset
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n+")
 
@@ -28,9 +26,9 @@ def embedded(data_path: str | Path, count: int, model: str = DEFAULT_MODEL) -> t
 
 def _distinct_sentences(path: Path) -> Iterator[str]:
     seen = set()
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        for turn in ijson.items(file, "item.haystack_sessions.item.item.content"):
-            for sentence in map(str.strip, _SENTENCE_BREAK.split(turn)):
+    for conversation in load_dataset("longmemeval", path, all_turns=True):
+        for turn in conversation.turns:
+            for sentence in map(str.strip, _SENTENCE_BREAK.split(turn.content)):
                 if 30 <= len(sentence) <= 160 and sentence not in seen:
                     seen.add(sentence)
                     yield sentence

@@ -88,12 +88,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def with_room(array: NDArray[Any], length: int) -> NDArray[Any]:
+def with_room(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:
     """`array`, or a copy with at least `length` rows. It grows by an eighth, since size is the point."""
     if length <= len(array):
         return array
     grown = aligned_zeros((max(length, len(array) + len(array) // 8), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
+    if fill:
+        grown[len(array) :] = fill
     return grown
 
 

@@ -1,12 +1,17 @@
 """The `flymem` command. Its modules import the library inside each command, to keep `--help` quick."""
 
 import io
+import re
 import sys
 
 import typer
 
 from flymem.cli import agree, bench, store
+from flymem.cli.output import note
 from flymem.errors import FlymemError
+
+# Of a store's URL that was typed where a file belongs, and so is named in the error.
+_PASSWORD = re.compile(r"postgres(?:ql)?:/+(?!user:password@)[^\s/]*(?::\S*@|\S*password=)\S*", re.IGNORECASE)
 
 app = typer.Typer(
     help="Long-term memory for LLM agents in a few dozen bytes per memory.",
@@ -25,6 +30,5 @@ def main() -> None:
     try:
         app(prog_name="flymem")
     except (FlymemError, OSError) as error:
-        message = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))
-        print(f"flymem: {message}", file=sys.stderr)
+        note(f"flymem: {_PASSWORD.sub('a PostgreSQL URL', str(error))}")
         sys.exit(1)

@@ -3,7 +3,7 @@
 import json
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from flymem.errors import InputError, LimitError
@@ -47,6 +47,13 @@ def checked_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return value
+
+
+def checked_function(value: Any, name: str) -> Callable[..., Any] | None:
+    if value is None or callable(value):
+        function: Callable[..., Any] | None = value
+        return function
+    raise InputError(f"{name} must be a function, not {value!r}")
 
 
 def checked_count(value: Any, name: str, low: int = 0, high: int = 2**62) -> int:

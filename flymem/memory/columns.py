@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from flymem.arrays import Ids, Mask
+from flymem.arrays import Ids, Mask, with_room
 from flymem.memory.filters import INSTANT, Condition, Field, Junction
 from flymem.memory.search import UNDATED
-from flymem.memory.values import COMPARE, MISSING, Values, grown, metadata_value
+from flymem.memory.values import COMPARE, MISSING, Values, metadata_value
 from flymem.store import Row
 
 Batch = Mapping[str, Sequence[Any]]  # rows by column, in the order of their keys
@@ -112,9 +112,9 @@ class Columns:
 
     def _append(self, keys: Ids) -> None:
         start, self._size = self._size, self._size + len(keys)
-        self._keys = grown(self._keys, self._size)
-        self._states = grown(self._states, self._size)
-        self._instants = grown(self._instants, self._size)
+        self._keys = with_room(self._keys, self._size)
+        self._states = with_room(self._states, self._size)
+        self._instants = with_room(self._instants, self._size)
         self._keys[start : self._size] = keys
         for values in self._fields.values():
             values.reserve(self._size)

@@ -26,7 +26,7 @@ class Draft:
 
 
 def _sources(value: Any) -> str | None:
-    ids = checks.checked_names(value, "a source's id") if value else []
+    ids = checks.checked_names(value, "a source's id") if value is not None else []
     if len(ids) > MAX_SOURCES:
         raise LimitError(f"a memory has {len(ids):,} sources, and the limit is {MAX_SOURCES:,}")
     return checks.to_json(ids) if ids else None

@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from flymem.arrays import as_texts, positive_int
 from flymem.codes import parse_code
 from flymem.embedders import Embedder, EmbedFunction, Reranker, load_embedder, load_reranker
-from flymem.errors import StoreError
+from flymem.errors import InputError, StoreError
 from flymem.memory import browsing, editing, forgetting, reindexing, saving
 from flymem.memory.arguments import Fields, Filters, Item, Progress, RecallOptions, Time
 from flymem.memory.checks import (
@@ -207,6 +207,10 @@ class Memory:
 
     def forget(self, ids: str | Iterable[str] | None = None, **filters: Unpack[Filters]) -> int:
         """Erase memories, their history and what was derived from them. Returns how many went."""
+        if unset := [name for name, value in filters.items() if value is None]:
+            raise InputError(
+                f"forget got {unset[0]}=None, which would erase more than any value: leave it out"
+            )
         names = None if ids is None else checked_names(ids, "id")
         return forgetting.forget(self._engine, self._namespace, names, parse_filters(filters))
 

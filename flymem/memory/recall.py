@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import count
 from typing import Any
 
 from flymem.arrays import Floats, positive_int
 from flymem.errors import InputError, LimitError
 from flymem.memory.checks import checked_names, checked_text
 from flymem.memory.coding import Coding
+from flymem.memory.columns import rows_matching
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
 from flymem.memory.limits import MAX_K, MAX_QUERY_CHARS
@@ -18,7 +20,7 @@ from flymem.memory.stream import as_stream
 from flymem.memory.times import as_datetime, clock
 from flymem.store import Row
 
-_ATTEMPTS = 4
+_RETRIES = 3
 
 
 class Recall:
@@ -70,17 +72,17 @@ class Recall:
         # Where a query costs a round trip, the fetch alone tells whether anything has changed.
         guess = self._engine.store.database.remote and not loaded.behind and loaded.version > 0
         found: list[list[Hit] | None] = [None] * len(queries)
-        for attempt in range(_ATTEMPTS):
+        for attempt in count():
             waiting = [n for n, hits in enumerate(found) if hits is None]
             if not waiting:
                 break
             checked = attempt > 0 or not guess
             prepared = self._prepare(loaded, [queries[n] for n in waiting], checked)
             for n, embedded in zip(waiting, prepared, strict=True):
-                hits, sound = (
-                    self._search(loaded, queries[n], embedded, checked) if embedded else ([], checked)
-                )
-                found[n] = hits if sound or attempt == _ATTEMPTS - 1 else None
+                if embedded:
+                    found[n] = self._search(loaded, queries[n], embedded, checked, attempt >= _RETRIES)
+                elif checked:
+                    found[n] = []
         return [hits or [] for hits in found]
 
     def _prepare(
@@ -101,31 +103,37 @@ class Recall:
         return [(coding, self._vectors[coding.epoch, text]) for text in texts]
 
     def _search(
-        self, loaded: LoadedNamespace, query: str, embedded: tuple[Coding, Floats], checked: bool
-    ) -> tuple[list[Hit], bool]:
-        """The hits that are certain to be right, and whether they are all that there should be."""
+        self,
+        loaded: LoadedNamespace,
+        query: str,
+        embedded: tuple[Coding, Floats],
+        checked: bool,
+        settle: bool,
+    ) -> list[Hit] | None:
+        """None if a write got in the way. With `settle`, hits revised meanwhile keep their places."""
         coding, vector = embedded
         with loaded.lock:
             searchable, version = loaded.searchable(), loaded.version
             if searchable is None or searchable.coding.epoch != coding.epoch:
-                return [], False
+                return None
             allowed = self._condition and loaded.select(self._condition, indexed=True)
             ranking = searchable.index.search(query, vector, self._depth, allowed, self._now)
             self._engine.cache.account_for(loaded)
         keys = ranking.keys.tolist()
         fetched, seen = loaded.reader.fetch(keys)
+        if seen != version and settle:
+            fetched = rows_matching([row for row in fetched if row.codes is not None], self._condition)
+        elif seen != version:
+            changed = loaded.reader.changed_keys(version, seen) if checked else None
+            if changed is None or not set(keys).isdisjoint(changed):
+                return None
         now = clock()
         rows = {row.key: row for row in fetched if is_live(row, now)}
-        if seen != version:
-            changed = loaded.reader.changed_keys(version, seen) if checked else None
-            if changed is None:
-                return [], False
-            for key in changed:
-                rows.pop(key, None)
-        sound = len(rows) == len(keys)
-        if self._engine.reranker and sound and keys:
+        if len(rows) < len(keys) and not settle:
+            return None
+        if self._engine.reranker and keys and len(rows) == len(keys):
             ranking = rerank(ranking, self._engine.reranker, query, [_said(rows[key]) for key in keys])
-        return _hits(loaded.reader.namespace, ranking, rows)[: self._k], sound
+        return _hits(loaded.reader.namespace, ranking, rows)[: self._k]
 
 
 def _said(row: Row) -> str:

@@ -10,6 +10,7 @@ from contextlib import closing
 from flymem.embedders import Embedder
 from flymem.errors import ConflictError
 from flymem.memory.arguments import Progress
+from flymem.memory.checks import checked_function
 from flymem.memory.coding import Coding, coding_of, new_profile
 from flymem.memory.engine import Engine
 from flymem.memory.times import clock
@@ -19,7 +20,7 @@ _TEXTS_AT_ONCE = 1024
 
 
 def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progress: Progress | None) -> int:
-    store = engine.store
+    store, progress = engine.store, checked_function(progress, "progress")
     old = store.profile()
     model = embedder or engine.coder.embedder_for(old)
     profile = new_profile(old.epoch + 1, model, code or old.code)

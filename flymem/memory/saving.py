@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from flymem.errors import ConflictError, NotFoundError, StoreError
 from flymem.memory import editing
 from flymem.memory.arguments import Progress
+from flymem.memory.checks import checked_count, checked_function
 from flymem.memory.drafts import Draft, check_text
 from flymem.memory.editing import StaleCodesError
 from flymem.memory.engine import Engine
@@ -93,7 +94,7 @@ def _revision(reader: Reader, id: str, changes: Mapping[str, Any], if_version: i
     old = editing.live_rows(reader, [id]).get(id)
     if old is None:
         raise NotFoundError(f"no memory has the id {id!r} in namespace {reader.namespace!r}")
-    if if_version is not None and old.version != if_version:
+    if if_version is not None and old.version != checked_count(if_version, "if_version"):
         raise ConflictError(f"memory {id!r} is at version {old.version}, not {if_version}: read it again")
     # A verdict on the old text says nothing about the new one.
     base = old if changes.get("text", old.text) == old.text else old._replace(status="none")
@@ -110,6 +111,7 @@ def _save(
     hold: Callable[[Iterable[_Batch]], Iterable[_Batch]],
     apply: Callable[[Transaction, Iterable[_Batch]], T],
 ) -> T:
+    progress = checked_function(progress, "progress")
     namespaces: set[str] = set()
     retrying = False
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flymem.arrays import Ids, Mask
+from flymem.arrays import Ids, Mask, with_room
 
 MISSING: Any = object()
 COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -20,15 +20,6 @@ COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": 
 _MISSING_LABEL, _NUMBER_LABEL = 0, 1
 _EXACT = 2**53  # past it a float no longer holds every whole number
 _ENTRY_BYTES = 130
-
-
-def grown(array: NDArray[Any], size: int, fill: Any = 0) -> NDArray[Any]:
-    """`array` if it has room for `size`, or else a longer copy."""
-    if size <= len(array):
-        return array
-    longer = np.full(size + size // 8, fill, array.dtype)
-    longer[: len(array)] = array
-    return longer
 
 
 def metadata_value(metadata: Any, key: str) -> Any:
@@ -69,16 +60,16 @@ class Values:
         return self._labels.nbytes + self._numbers.nbytes + _ENTRY_BYTES * len(self._vocabulary)
 
     def reserve(self, size: int) -> None:
-        self._labels = grown(self._labels, size)
+        self._labels = with_room(self._labels, size)
         if len(self._numbers):
-            self._numbers = grown(self._numbers, size, np.nan)
+            self._numbers = with_room(self._numbers, size, np.nan)
 
     def put(self, slots: Ids, values: Sequence[Any]) -> None:
         labels = [self._label(value) for value in values]
         self._labels[slots] = labels
         self.writes += len(labels)
         if len(self._numbers) or _NUMBER_LABEL in labels:
-            self._numbers = grown(self._numbers, len(self._labels), np.nan)
+            self._numbers = with_room(self._numbers, len(self._labels), np.nan)
             pairs = zip(values, labels, strict=True)
             self._numbers[slots] = [value if label == _NUMBER_LABEL else np.nan for value, label in pairs]
 

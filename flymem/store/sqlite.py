@@ -79,7 +79,9 @@ class SQLite:
         self._pool: Pool[_Connection] = Pool(connect) if path else SoleConnection(connect)
         try:
             self._open(create)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, MismatchError):
+                self._leave_untouched()
             self.close()
             raise
 
@@ -139,6 +141,12 @@ class SQLite:
             self._create()
         check_format(self.query("SELECT format FROM profile")[0][0], self.location)
 
+    def _leave_untouched(self) -> None:
+        """Closing would otherwise fold the file's pending log into it."""
+        if Path(f"{self._path}-wal").exists() and Path(f"{self._path}-wal").stat().st_size:
+            with suppress(StoreError), self._connection() as connection:
+                connection.driver.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+
     def _is_blank(self, identity: list[tuple[Any, ...]]) -> bool:
         [(application, tables)] = identity
         if application != APPLICATION_ID and (application or tables):
@@ -194,5 +202,7 @@ def _prepare(path: Path, create: bool) -> None:
             if not create:
                 raise NotFoundError(f"there is no store at {path}")
             path.parent.mkdir(parents=True, exist_ok=True)
+        elif path.stat().st_size == 1:  # SQLite takes one byte for an empty database.
+            raise MismatchError(f"{path} is not a flymem store, nor any SQLite database")
     except OSError as error:
         raise StoreError(f"cannot open {path}: {error.strerror}") from error

@@ -113,3 +113,10 @@ def test_use_is_recorded_without_a_revision(chain):
     assert (seen.uses, seen.last_used.month, seen.last_checked, seen.version) == (3, 2, None, 1)
     assert (first.uses, first.last_used, first.last_checked.month) == (0, None, 1)
     assert chain.remember("replaced", id="seen").uses == 3
+
+
+def test_an_unset_filter_does_not_widen_an_erasure(memory):
+    memory.remember("kept", speaker="Ada", session="one")
+    with pytest.raises(InputError, match="session=None"):
+        memory.forget(speaker="Ada", session=None)
+    assert len(memory) == 1

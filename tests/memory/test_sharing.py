@@ -1,9 +1,10 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
-from flymem.store import changelog
+from flymem.store import Reader, changelog
 from tests.memory.helpers import embed_words, ids, opened, start_python
 
 FORK = multiprocessing.get_context("fork")
@@ -105,3 +106,21 @@ def test_guessing_that_nothing_changed_is_corrected(memory, other, monkeypatch):
     reader = other._shared.cache.get("default").reader
     monkeypatch.setattr(reader, "_query", lambda *query: queries.append(query) or database.query(*query))
     assert (other.recall("tea")[0].id, len(queries)) == ("new", 1)
+
+
+def test_a_memory_revised_during_every_search_is_still_found_if_it_passes_the_filter(
+    memory, other, monkeypatch
+):
+    memory.remember_many({"id": id, "text": "hot topic", "metadata": {"n": 0}} for id in ("stays", "leaves"))
+    fetch, revisions = Reader.fetch, count(1)
+
+    def fetch_after_a_revision(reader, keys):
+        n = next(revisions)
+        other.revise("stays", importance=1 + n % 10)
+        other.revise("leaves", metadata={"n": n % 2})
+        return fetch(reader, keys)
+
+    monkeypatch.setattr(Reader, "fetch", fetch_after_a_revision)
+    hits = memory.recall("hot topic", where={"n": 0})
+    assert "stays" in ids(hits)
+    assert all(hit.metadata == {"n": 0} for hit in hits)

@@ -171,3 +171,22 @@ def test_a_killed_writer_loses_nothing(path):
 @pytest.mark.parametrize("keys", [[], [7], [0, 1, 2], [1, 1, 3, 4, 9]])
 def test_runs_of_keys(keys):
     assert decode_runs([encode_runs(np.array(keys, np.int64))]) == sorted(set(keys))
+
+
+def test_a_one_byte_file_is_not_overwritten(path):
+    path.write_bytes(b"x")
+    with pytest.raises(MismatchError):
+        Memory(path)
+    assert path.read_bytes() == b"x"
+
+
+def test_another_programs_pending_log_is_left_alone(path):
+    theirs = apsw.Connection(str(path))
+    theirs.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+    theirs.execute("PRAGMA journal_mode = WAL; CREATE TABLE theirs (x)").fetchall()
+    theirs.close()
+    files = path, path.with_name("agent.db-wal")
+    before = [file.read_bytes() for file in files]
+    with pytest.raises(MismatchError):
+        Memory(path)
+    assert [file.read_bytes() for file in files] == before
