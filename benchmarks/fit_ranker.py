@@ -45,8 +45,8 @@ def main() -> None:
 
     reranked = None
     if options.reranker:
-        weight, reranked = reranker.cross_validate(cases, folds)
-        final = replace(final, reranker=weight)
+        fitted, reranked = reranker.cross_validate(cases, folds)
+        final = replace(final, reranker=fitted)
     tables.print_locomo(cases, folds, reranked)
     tables.print_longmemeval(cases[kinds.LONGMEMEVAL], folds)
     tables.print_kinds(cases, folds)

@@ -15,7 +15,10 @@ _TOWARDS_OTHER_SETTINGS = 3.0
 # These do not look at the query, so they are the likeliest to be a quirk of our data.
 _PRIORS = ("statement", "first_person", "specifics", "opens_session", "substance")
 
-STORED_CLUES = ("bias", "similarity", "best_similarity", "keyword_strength", "date", "speaker", "store_size")
+STORED_CLUES = (
+    *("bias", "similarity", "best_similarity", "standout"),
+    *("keyword_strength", "date", "speaker", "store_size"),
+)
 
 
 class Listwise:

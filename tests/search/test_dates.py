@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flymem.memory.search.dates import MAX_PERIODS, periods_in
+from flymem.memory.search.dates import MAX_PERIODS, periods_in, without_spans
 
 WEDNESDAY = date(2024, 3, 13)
 
@@ -35,7 +35,7 @@ WEDNESDAY = date(2024, 3, 13)
         ("the last week of August 2023", "2023-08-01 2023-08-31"),
         ("the past 3 days", "2024-03-10 2024-03-13"),
         ("two weeks ago", "2024-02-25 2024-03-02"),
-        ("a couple of days ago", "2024-03-11 2024-03-11"),
+        ("a couple of days ago", "2024-03-10 2024-03-12"),
         ("last Friday", "2024-03-08 2024-03-08"),
         ("last weekend", "2024-03-09 2024-03-10"),
         ("the day before yesterday", "2024-03-11 2024-03-11"),
@@ -52,6 +52,7 @@ def test_reads_dates(query, expected):
     [
         *("may I march on?", "port 2023", "version 1.2.3", "2023-02-31", "9999 years ago", ""),
         *("what do I do on Sundays?", "on Saturday mornings", "how many days ago?", "5 marbles"),
+        *("flights before today", "everything until today"),
     ],
 )
 def test_finds_no_date_where_there_is_none(query):
@@ -70,6 +71,11 @@ FRAGMENTS += ["winter", "weekend", "feb", "29", "年", "月", "٣", "²", "ſ", 
 )
 def test_never_raises(fragments, glue, today):
     assert all(first <= last for first, last in periods_in(glue.join(fragments), today))
+
+
+def test_a_counted_span_is_no_keyword_but_a_named_day_is():
+    assert without_spans("Trips in the past  three Months").split() == ["trips", "in", "the"]
+    assert without_spans("lunch 2 weeks ago on Monday").split() == ["lunch", "on", "monday"]
 
 
 @pytest.mark.parametrize("unit", ["1", "1 ", "may ", "2023-05-08 ", "last ", "1/"])

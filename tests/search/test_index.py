@@ -8,7 +8,7 @@ from benchmarks.ranker.kinds import trigrams
 from flymem.embedders import load_embedder
 from flymem.errors import ModelError
 from flymem.memory.search import RERANK_DEPTH, rerank
-from flymem.memory.search.timeline import Timeline
+from flymem.memory.search.timeline import BEFORE, Timeline
 from tests.search.helpers import Said, Shelf, chores
 
 QUERIES = ["what did Ada paint in May 2023?", "the sofa in the attic", "bob ladder last week", "zzz"]
@@ -91,6 +91,25 @@ def test_neighbours_are_adjacent_in_their_own_session(shelf):
     assert answering() == [3]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_memories_that_change_session_are_chained_as_in_a_fresh_timeline(seed):
+    rng, sessions, timeline = random.Random(seed), {}, Timeline()
+
+    def put(into, batch):
+        ones = np.ones(len(batch), np.int32)
+        keys = sorted(batch)
+        into.put(np.array(keys), ones, [None] * len(keys), [batch[key] for key in keys], ones, ones)
+
+    for _ in range(150):
+        keys = rng.sample(range(len(sessions)), min(len(sessions), rng.choice([1, 1, 3, 30])))
+        keys += range(len(sessions), len(sessions) + rng.choice([0, 1]) + (not sessions))
+        batch = {key: rng.choice(["a", "b", None, str(rng.random())]) for key in keys}
+        put(timeline, batch)
+        sessions |= batch
+        put(fresh := Timeline(), sessions)
+        assert (timeline.columns[BEFORE:, : len(sessions)] == fresh.columns[BEFORE:, : len(sessions)]).all()
+
+
 def test_signals_add_up_to_the_score_even_after_later_writes(shelf):
     rng = random.Random(0)
     shelf.put({key: random_memory(rng) for key in range(60)})
@@ -122,6 +141,17 @@ def test_a_reranker_moves_hits_whatever_its_scale(shelf, scale):
     assert reranked.similarities[0] == ranking.similarities[5]
     assert sum(reranked.explain(0).values()) == pytest.approx(reranked.scores[0], abs=1e-4)
     assert reranked.keys[RERANK_DEPTH:].tolist() == ranking.keys[RERANK_DEPTH:].tolist()
+
+
+def test_only_the_order_of_a_rerankers_scores_counts(shelf):
+    shelf.put(dict(enumerate(chores(20))))
+    ranking, logits = shelf.ask("the sofa"), np.random.default_rng(0).normal(0, 4, 10)
+    raw, squashed, flat = (
+        rerank(ranking, lambda query, texts, own=own: own, "the sofa", ["text"] * 10)
+        for own in (logits, 1 / (1 + np.exp(-logits)), np.ones(10))
+    )
+    assert raw.keys.tolist() == squashed.keys.tolist() != ranking.keys.tolist()
+    assert flat.scores.tolist() == ranking.scores.tolist()
 
 
 @pytest.mark.parametrize("output", [[1.0], [1.0, float("nan")], "no"])

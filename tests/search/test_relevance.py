@@ -6,6 +6,7 @@ import pytest
 
 from flymem.embedders import load_reranker
 from flymem.memory.search import rerank
+from flymem.memory.search.reranking import opinions_of
 from tests.search.helpers import Said, Shelf, chores
 
 FACTS = {
@@ -83,6 +84,15 @@ def test_a_date_picks_among_many_that_are_alike(shelf, when, key):
     assert shelf.first(f"what did I have for lunch {when}?") == key
 
 
+@pytest.mark.parametrize("query", ["which trips did I take in the past three months?", "three weeks ago"])
+def test_the_words_of_a_span_do_not_draw_other_spans(shelf, query):
+    texts = ["I have collected stamps for the past three months, three weeks more", "I drove to Yosemite"]
+    shelf.put({n: Said(text, at="2024-02-21T12:00Z") for n, text in enumerate(texts)})
+    ranking = shelf.ask(query)
+    assert len(ranking.keys) == 2
+    assert "keywords" not in ranking.explain(0) | ranking.explain(1)
+
+
 @pytest.mark.parametrize("size", [0, 1, 5, 50])
 @pytest.mark.parametrize("speaker", [None, "Ada"])
 def test_confidence_is_low_for_what_was_never_stored(shelf, size, speaker):
@@ -107,4 +117,4 @@ def test_the_cross_encoder_reads_the_right_part_of_a_long_memory(shelf):
     model = load_reranker("cross-encoder/ms-marco-MiniLM-L6-v2")
     reranked = rerank(ranking, model, query, [texts[key] for key in ranking.keys])
     assert reranked.keys[0] == 8
-    assert reranked.explain(0)["reranker"] == max(reranked.reranked)
+    assert opinions_of(model, query, texts).argmax() == 8

@@ -58,20 +58,16 @@ def piece_ids(keys: Ids, columns: Ints, rows: Ids) -> Ids:
     return ids
 
 
-@kernel
-def focused_rows(columns: Ints, count: int, periods: Ids, speakers: Ids) -> Ids:
+def focused_rows(columns: Ints, count: int, periods: Ids, speakers: list[int]) -> Ids:
     """The rows from or just after any period, and by any speaker. An empty list asks nothing."""
-    rows = np.empty(count + 1, np.int64)
-    found = 0
-    for row in range(count):
-        dated, said = len(periods) == 0, len(speakers) == 0
-        for at in range(len(periods)):
-            dated |= periods[at, 0] <= columns[DAY, row] <= periods[at, 1] + DAYS_TO_TELL
-        for speaker in speakers:
-            said |= columns[SPEAKER, row] == speaker
-        rows[found] = row
-        found += dated & said
-    return rows[:found]
+    days = columns[DAY, :count]
+    wanted = np.full(count, not len(periods))
+    for first, last in periods.tolist():
+        wanted |= (days >= first) & (days <= last + DAYS_TO_TELL)
+    if speakers:
+        # For a few values, "sort" makes one vectorised comparison each; the default builds a table.
+        wanted &= np.isin(columns[SPEAKER, :count], np.array(speakers, np.int32), kind="sort")
+    return np.flatnonzero(wanted)
 
 
 @kernel

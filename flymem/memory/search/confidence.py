@@ -17,6 +17,8 @@ _ASKS_FOR_SEVERAL = re.compile(
     r"\b(?:how many|how often|all|both|total|(?:what|which) (?:\w{1,20} ){0,3}(?:are|were|have|has)"
     r"|(?:what|which) (?:\w{1,20} )?\w{2,20}[^\Wsiu]s(?<! does))\b"
 )
+_CHANCE_MATCH = 0.12
+"""A keyword match this weak says no more than none: a paraphrase shares no word with its answer."""
 _DATE, _SPEAKER = (SIGNALS.index(name) for name in ("date", "speaker"))
 
 
@@ -24,15 +26,17 @@ def clues(measured: Measured, scores: Floats, rendered: Ids) -> dict[str, float]
     """`scores` are the whole pool's, and `rendered` are places in it."""
     query, searched, pool, values, _ = measured
     shown = pool[rendered]
+    similarity = float(shown["cosine"].max())
     best = rendered[scores[rendered].argmax()]
     chances = np.exp(scores.astype(np.float64) - scores.max())
     chances /= chances.sum()
     mass = float(chances[rendered].sum())
     return {
         "bias": 1.0,
-        "similarity": float(shown["cosine"].max()),
+        "similarity": similarity,
         "best_similarity": float(pool[best]["cosine"]),
-        "keyword_strength": math.sqrt(shown["saturation"].max()),
+        "standout": _standout(similarity, pool["cosine"][pool["core"]]),
+        "keyword_strength": math.sqrt(max(shown["saturation"].max(), _CHANCE_MATCH)),
         "date": float(values[best, _DATE]),
         "speaker": float(values[best, _SPEAKER]),
         "store_size": math.log(min(searched, 300)) / 4,
@@ -44,6 +48,12 @@ def clues(measured: Measured, scores: Floats, rendered: Ids) -> dict[str, float]
         "query_length": math.log(min(len(query.split()), 20) + 1) - 2,
         "asks_for_several": float(bool(_ASKS_FOR_SEVERAL.search(query.lower()))),
     }
+
+
+def _standout(similarity: float, cosines: Floats) -> float:
+    """How far a similarity is above that of the candidates other than the nearest."""
+    others = len(cosines) - 1
+    return similarity - float(cosines.sum() - cosines.max()) / others if others > 0 else 0.0
 
 
 def probability(found: dict[str, float], weights: Weights) -> float:

@@ -23,7 +23,8 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SEASON_STARTS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_COUNTS = {"a": 1, "couple of": 2, "few": 3, "several": 4} | {word: n + 1 for n, word in enumerate(_NUMBERS)}
+_VAGUE_COUNTS = {"couple of": 2, "few": 3, "several": 4}
+_COUNTS = {"a": 1} | _VAGUE_COUNTS | {word: n + 1 for n, word in enumerate(_NUMBERS)}
 _UNITS = {
     "day": relativedelta(days=1),
     "week": relativedelta(weeks=1),
@@ -61,6 +62,15 @@ def periods_in(query: str, today: date) -> list[Period]:
         if matches:
             text = pattern.sub("|", text)
     return periods[:MAX_PERIODS]
+
+
+def without_spans(query: str) -> str:
+    """Less any "two weeks ago" or "past 3 months". Memories that use those words count from another day."""
+    text = " ".join(query.lower().split())
+    for pattern, read in _READERS:
+        if read in (_ago, _trailing):
+            text = pattern.sub(" ", text)
+    return text
 
 
 _Fields = dict[str, str]
@@ -109,10 +119,14 @@ def _count(fields: _Fields) -> int:
 
 
 def _ago(fields: _Fields, today: date) -> Iterator[Period]:
-    """People round: "two weeks ago" is anything nearer to two weeks than to one or three."""
+    """People round: "two weeks ago" is anything nearer to two weeks than to one or three.
+
+    "A few weeks ago" may be out by a whole week more.
+    """
     slack = timedelta({"day": 0, "week": 3, "month": 15, "year": 182}[fields["unit"]])
     middle = today - _UNITS[fields["unit"]] * _count(fields)
-    yield Period(middle - slack, middle + slack)
+    doubt = _UNITS[fields["unit"]] * (fields["count"] in _VAGUE_COUNTS)
+    yield Period(middle - doubt - slack, middle + doubt + slack)
 
 
 def _trailing(fields: _Fields, today: date) -> Iterator[Period]:
@@ -161,6 +175,6 @@ _READERS = [
         (rf"\b(?:last|past|on) (?:{_WEEKDAY}|(?:the )?weekend)\b(?! [a-z]{{4,9}}s\b)", _weekday),
         (r"\bday before yesterday\b", _days_back(2)),
         (r"\b(?:yesterday|last night)\b", _days_back(1)),
-        (r"\b(?:today|tonight|this (?:morning|afternoon|evening))\b", _days_back(0)),
+        (r"\b(?<!before )(?<!until )(?:today|tonight|this (?:morning|afternoon|evening))\b", _days_back(0)),
     ]
 ]

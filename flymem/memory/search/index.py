@@ -8,7 +8,7 @@ import numpy as np
 from flymem.arrays import Floats, Ids
 from flymem.codes import Codec
 from flymem.memory.search.candidates import KEY_MASK, Pool, focused_rows, gather, piece_ids
-from flymem.memory.search.dates import periods_in
+from flymem.memory.search.dates import periods_in, without_spans
 from flymem.memory.search.keywords import Keywords, keywords_of
 from flymem.memory.search.matches import match_keywords, match_meaning, match_sessions
 from flymem.memory.search.ranking import Ranking, rank
@@ -92,7 +92,8 @@ class SearchIndex:
 
     def measure(self, query: str, vector: Floats, k: int, allowed: Ids | None, now: datetime) -> Measured:
         naming = self._timeline.speakers.named_in(query)
-        keywords, periods = keywords_of(naming.topic, naming.names), _periods(query, now)
+        periods = _periods(query, now)
+        keywords = keywords_of(without_spans(naming.topic) if len(periods) else naming.topic, naming.names)
         spoken = sum([self._timeline.speakers.uses[number] for number in naming.speakers]) / (len(self) or 1)
         # A name that is all over the store would fill the keyword hits with greetings.
         rare = naming.speakers if spoken < _RARE_SPEAKER else []
@@ -149,11 +150,10 @@ class SearchIndex:
         if not (len(periods) or speakers):
             return _NO_IDS
         timeline = self._timeline
-        keys = timeline.keys[
-            focused_rows(timeline.columns, len(timeline.keys), periods, np.array(speakers, np.int64))
-        ]
-        if 2 * len(keys) > len(timeline):
+        rows = focused_rows(timeline.columns, len(timeline.keys), periods, speakers)
+        if 2 * len(rows) > len(timeline):
             return _NO_IDS
+        keys = timeline.keys[rows]
         if allowed is not None:
             keys = keys[np.isin(keys, allowed, assume_unique=True)]
         return keys if len(keys) <= DEPTH else self._nearest(vector, DEPTH, keys)

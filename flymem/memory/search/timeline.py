@@ -17,6 +17,8 @@ Ints = NDArray[np.int32]
 DAY, SPEAKER, SESSION, PIECES, TRAITS, BEFORE, AFTER = range(7)
 NO_ROW = -1
 NO_DAY = -(10**8)
+_MAX_SPLICES = 16
+"""Each splice may walk a whole session, so when more rows change session, all are linked afresh."""
 
 
 class Timeline:
@@ -53,11 +55,16 @@ class Timeline:
         inserted = self._make_rows(keys)
         rows = np.searchsorted(self.keys, keys)
         old = rows[: np.searchsorted(rows, known)]
-        relink = inserted or (self.columns[SESSION, old] != values[SESSION, : len(old)]).any()
+        moved = old[self.columns[SESSION, old] != values[SESSION, : len(old)]]
+        relink = inserted or len(moved) > _MAX_SPLICES
+        if len(moved) and not relink:
+            _unlink(self.columns, moved, self._last_rows)
         self._release(rows[self.columns[PIECES, rows] > 0])
         self.columns[:BEFORE, rows] = values
         self._live += len(rows)
         self._link(0 if relink else known)
+        if len(moved) and not relink:
+            _splice(self.columns, moved, self._last_rows)
 
     def remove(self, keys: Ids) -> None:
         rows = np.unique(self.rows_of(keys))
@@ -149,6 +156,24 @@ def _link(columns: Ints, start: int, end: int, last_rows: Ints) -> None:
             before = columns[BEFORE, row] = last_rows[session]
             if before != NO_ROW:
                 columns[AFTER, before] = row
+            last_rows[session] = row
+
+
+@kernel
+def _splice(columns: Ints, rows: Ids, last_rows: Ints) -> None:
+    """Put unlinked rows in their places in their sessions' chains, walking back from the end."""
+    for row in rows:
+        session = columns[SESSION, row]
+        before = NO_ROW if session == NO_LABEL else last_rows[session]
+        after = NO_ROW
+        while before > row:
+            before, after = columns[BEFORE, before], before
+        columns[BEFORE, row], columns[AFTER, row] = before, after
+        if before != NO_ROW:
+            columns[AFTER, before] = row
+        if after != NO_ROW:
+            columns[BEFORE, after] = row
+        elif session != NO_LABEL:
             last_rows[session] = row
 
 

@@ -17,7 +17,7 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 class Weights:
     signals: Floats
     """One row for each setting, one column for each signal."""
-    reranker: float
+    reranker: dict[str, float]
     stored: dict[str, float]
     complete: dict[str, float]
     """The two logistic models of `confidence`, by clue."""
