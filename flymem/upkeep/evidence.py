@@ -11,6 +11,7 @@ RELATED = 2
 
 _LEAST_SIMILARITY = 0.4
 _CANDIDATES = 20
+_IN_DOUBT = ("unsupported", "disputed", "flagged")
 _HALF_STALE = timedelta(days=7)
 
 
@@ -18,15 +19,21 @@ _HALF_STALE = timedelta(days=7)
 class Evidence:
     sources: list[Record]
     related: list[Record]
-    complete: bool  # False if a source has expired or went unread, and so might have supported the note
+    set_aside: list[Record]  # sources that are themselves in doubt, and so prove nothing
+    complete: bool  # False if a source that might have supported the note has expired or went unread
 
     @property
     def records(self) -> list[Record]:
         return [*self.sources, *self.related]
 
+    @property
+    def shaky(self) -> list[Record]:
+        """The sources set aside that may yet prove right."""
+        return [source for source in self.set_aside if source.status != "unsupported"]
+
     def is_news_to(self, note: Record) -> bool:
-        checked = note.last_checked
-        return checked is None or any(record.updated_at > checked for record in (note, *self.records))
+        checked, watched = note.last_checked, (note, *self.records, *self.set_aside)
+        return checked is None or any(record.updated_at > checked for record in watched)
 
 
 def priority(note: Record) -> tuple[float, bool]:
@@ -43,8 +50,10 @@ def evidence_for(memory: Memory, note: Record) -> Evidence:
     since = sources[0].at if sources else None
     hits = memory.recall(query, _CANDIDATES, kind="observation", since=since) if query.strip() else []
     related = [hit for hit in hits if hit.id not in note.sources and hit.similarity >= _LEAST_SIMILARITY]
-    sound = [source for source in sources if source.status != "unsupported"]
+    sound = [source for source in sources if source.status not in _IN_DOUBT]
+    set_aside = [source for source in sources if source.status in _IN_DOUBT]
     expired = len(sources) < len(note.sources) and note.status != "flagged"
     # The best matches can be old ones that agree, so the newest always gets a hearing.
     chosen = dict.fromkeys([*related[:RELATED], *sorted(related, key=Record.chronology)[-1:]])
-    return Evidence(sound[-MAX_SOURCES_READ:], list(chosen), not expired and len(sound) <= MAX_SOURCES_READ)
+    complete = not expired and len(sound) <= MAX_SOURCES_READ
+    return Evidence(sound[-MAX_SOURCES_READ:], list(chosen), set_aside, complete)

@@ -12,7 +12,7 @@ from flymem.memory import Progress, Record
 from flymem.memory.context import quoted
 from flymem.retrievers.tokens import words
 from flymem.upkeep.quoting import passage
-from flymem.upkeep.replies import choice_in, cited_statement, lines_in
+from flymem.upkeep.replies import UnusableReplyError, choice_in, cited_statement, lines_in
 
 
 class Bearing(Enum):
@@ -81,7 +81,9 @@ class Examiner:
         """None unless the model's new wording differs from the claim and follows from the observation."""
         seen = passage(observation, claim)
         lines = lines_in(self._about(_CORRECT, seen, claim))
-        text, _ = (cited_statement(lines[0], [observation]) if len(lines) == 1 else None) or ("", [])
+        if len(lines) != 1:
+            raise UnusableReplyError("the model's correction was not one line")
+        text, _ = cited_statement(lines[0], [observation]) or ("", [])
         return text if text and words(text) != words(claim) and self.supports(seen, text) else None
 
     def ask(self, prompt: str) -> str:

@@ -35,6 +35,8 @@ def verdict_on(note: Record, evidence: Evidence, examiner: Examiner) -> Verdict 
         return Verdict("revised" if correction else "unsupported", opposing, correction)
     if supporting:
         return Verdict("confirmed", supporting)
+    if evidence.shaky:
+        return Verdict("flagged", evidence.shaky) if note.status == "confirmed" else None
     return _verdict_on_the_whole(claim, evidence, examiner) if evidence.complete and not doubtful else None
 
 
@@ -44,6 +46,10 @@ def _verdict_on_the_whole(claim: str, evidence: Evidence, examiner: Examiner) ->
     if len(evidence.sources) > 1 and examiner.supports(together, claim):
         return Verdict("confirmed", evidence.sources)
     if together and examiner.seems_true(together, claim):
+        return None
+    # Small models miss a link in one observation that they find when the later ones stand beside it.
+    everything = " ".join(passage(record, claim) for record in evidence.records)
+    if evidence.related and len(evidence.records) > 1 and examiner.seems_to_entail(everything, claim):
         return None
     # A model that denies everything would otherwise mark every note.
     if not examiner.seems_to_entail(claim, claim):

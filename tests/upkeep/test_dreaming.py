@@ -88,10 +88,29 @@ def test_a_model_with_one_reply_changes_nothing(memory, reply):
     assert state(memory) == before
 
 
-def test_a_correction_that_cites_an_unseen_memory_changes_nothing(memory):
+@pytest.mark.parametrize("reply", [f"{WEST} [9]", "", f"{WEST}\nOr perhaps north"])
+def test_a_correction_that_is_unreadable_or_cites_an_unseen_memory_changes_nothing(memory, reply):
     wrong_note(memory)
-    report = dream(memory, lambda prompt: f"{WEST} [9]" if "Rewrite" in prompt else judge(prompt))
+    report = dream(memory, lambda prompt: reply if "Rewrite" in prompt else judge(prompt))
     assert report.failures and memory.get("note").version == 1
+
+
+def test_a_note_that_follows_only_from_all_its_evidence_together_is_left_alone(memory):
+    memory.remember("I heard that the inn is", id="seen")
+    memory.remember("inn is east of the mountain", id="note", kind="inference", sources=["seen"])
+    memory.remember("east of the mountain")
+    report = dream(memory, judge)
+    assert report.calls and not report.changes and not report.failures
+
+
+@pytest.mark.parametrize(("status", "outcome"), [("unsupported", "unsupported"), ("disputed", "flagged")])
+def test_a_note_does_not_stay_confirmed_when_its_source_falls_into_doubt(memory, status, outcome):
+    memory.remember("Bread costs two coins today", id="base", kind="plan")
+    memory.remember("Bread costs two coins", id="note", kind="inference", sources=["base"])
+    assert actions(dream(memory, judge)) == [("note", "confirmed")]
+    memory.revise("base", "Bread costs two coins today", status=status)
+    assert actions(dream(memory, judge)) == [("note", outcome)]
+    assert not dream(memory, judge, recheck=True).changes
 
 
 def test_a_random_model_destroys_nothing(memory):
