@@ -77,6 +77,9 @@ def row_lengths(matrix: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def unit_rows(matrix: Floats) -> Floats:
+    # One vector is every query's case, and the general way takes several times as long for it.
+    if len(matrix) == 1 and 1e-20 < (square := float(np.vdot(matrix, matrix))) < 1e20:
+        return matrix / np.float32(math.sqrt(square))
     return np.divide(matrix, row_lengths(matrix)[:, None], out=np.empty_like(matrix), casting="same_kind")
 
 

@@ -9,6 +9,7 @@ from flymem.arrays import Bytes, Floats, Ids, with_room
 from flymem.codes import block_scan
 from flymem.codes.base import Codec, CodeIndex
 from flymem.codes.block_scan import Rough
+from flymem.codes.lookup import has_six_bit_shuffle
 from flymem.codes.probes import round_probes, score_rows
 from flymem.threads import in_parallel, split
 
@@ -19,6 +20,7 @@ _BYTES_WORTH_A_THREAD = 4 << 20  # Waking a thread costs about as much as scanni
 class BlockCodec(Codec):
     anchor_count = 0
     head_bytes: int
+    bitwise = True  # Whether each bit of the head adds to the score by itself.
 
     @abstractmethod
     def probes(self, queries: Floats) -> Floats: ...
@@ -38,6 +40,9 @@ class BlockIndex(CodeIndex):
     def __init__(self, codec: BlockCodec) -> None:
         self._codec = codec
         self._count = 0
+        self._by_sixes = (
+            codec.bitwise and (codec.head_bytes - codec.anchor_count) % 3 == 0 and has_six_bit_shuffle()
+        )
         self._heads: Bytes = np.zeros((0, codec.head_bytes, 64), np.uint8)
         self._tails: Bytes = np.zeros((0, codec.code_bytes - codec.head_bytes), np.uint8)
 
@@ -73,7 +78,7 @@ class BlockIndex(CodeIndex):
             return
         codec, heads, anchors = self._codec, self._heads, self._codec.anchor_count
         probes, shortlist = codec.probes(queries), codec.shortlist(best_ids.shape[1])
-        tables, weights = round_probes(probes, anchors, codec.head_bytes)
+        tables, weights = round_probes(probes, anchors, codec.head_bytes, self._by_sixes)
         maxima = self._block_maxima(tables, weights, mask, shortlist, threads)
         block_scan.rescore(
             heads,

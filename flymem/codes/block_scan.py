@@ -10,7 +10,8 @@ and a code's score is
 
     sum(anchor weights * coordinates) + sqrt(1 - sum(coordinates^2)) * (nibble values + tail weights).
 
-The scan rounds the nibble values to bytes and looks up 64 codes with one shuffle. Its first pass keeps
+The scan rounds the nibble values to bytes and looks up 64 codes with one shuffle; where each
+bit counts by itself and the processor can, it looks up six bits at a time. Its first pass keeps
 only each block's best rough score, so it never branches on the data. The shortlist must lie in the blocks
 with the highest of those; they are scored again, and the shortlist is then scored in full. The result
 does not depend on the order of the rows.
@@ -23,8 +24,8 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes import top_k
-from flymem.codes.jit import inlined, kernel
-from flymem.codes.lookup import for_each, look_up, spread
+from flymem.codes.jit import inlined, kernel, signed
+from flymem.codes.lookup import for_each, look_up, look_up_sixes, spread
 from flymem.codes.probes import GROUP, exact_score
 from flymem.codes.simd import (
     bits,
@@ -36,6 +37,7 @@ from flymem.codes.simd import (
     lowest_bit,
     multiply_high,
     part,
+    prefetch,
     splat,
     store,
     where,
@@ -45,32 +47,47 @@ from flymem.codes.vector_type import Vector
 Rough = NDArray[np.uint16]
 
 _TILE_BYTES = 1 << 18  # A batch rereads this much from the level 2 cache.
-_DOUBT = 0.06  # The share of the top k that the shortlist's weaker half may be expected to hold.
+_DOUBT = 0.12  # The share of the top k that the shortlist's weaker half may be expected to hold.
+_RENEWED_DOUBT = 0.03  # Where one was too short, doubt falls slowly, and much of it lies further out.
+_LONGEST = 32  # How many times longer a shortlist may grow.
 
 
 @inlined
 def _rough_scores(
-    heads: Bytes, block: int, anchors: int, tables: Bytes, weights: Rough, queries: tuple[int, ...]
+    heads: Bytes,
+    block: int,
+    following: int,
+    anchors: int,
+    tables: Bytes,
+    weights: Rough,
+    queries: tuple[int, ...],
 ) -> Vector:
     """64 lanes for each query, all above zero."""
     width = heads.shape[1]
-    at = block * width * 64
-    scores = for_each(queries, splat(np.uint16(1), 64))
+    at, ahead = block * width * 64, (following - block) * width * 64
+    lone = len(queries) == 1  # Then the scan waits for memory, so it fetches the following block early.
+    scores = spread(weights, queries, 0)
     for anchor in range(anchors):
         level = convert(load(heads, at + 64 * anchor, 64), np.uint16)
-        level = for_each(queries, level * level if anchor == 0 else level * 257)
-        flip, weight = spread(weights, queries, 2 * anchor), spread(weights, queries, 2 * anchor + 1)
-        scores += multiply_high(level ^ flip, weight)
-    group = 2 * anchors
+        level = (level * level if anchor == 0 else level * 257) ^ 0x8000
+        scores += multiply_high(for_each(queries, level), spread(weights, queries, 32 * (1 + anchor)))
+    group, by_sixes = 1 + anchors, tables.shape[1] < 128 * (width - anchors)
     for first in range(anchors, width, GROUP):
-        sums = for_each(queries, splat(np.uint8(0), 64))
-        for column in range(first, min(first + GROUP, width)):
-            pair = load(heads, at + 64 * column, 64)
-            table = 32 * (column - anchors)
-            sums += look_up(tables, queries, table, pair & 15) + look_up(
-                tables, queries, table + 16, pair >> 4
-            )
-        scores += convert(sums, np.uint16) * spread(weights, queries, group)
+        sums, stop = for_each(queries, splat(np.uint8(0), 64)), min(first + GROUP, width)
+        if by_sixes:
+            table = (first - anchors) // 3 * 256
+            for place in range(at + 64 * first, at + 64 * stop, 192):
+                three = load(heads, place, 64), load(heads, place + 64, 64), load(heads, place + 128, 64)
+                sums += look_up_sixes(tables, queries, table, three[0], three[1], three[2])
+                table += 256
+                for line in range(3 if lone else 0):
+                    prefetch(heads, place + ahead + 64 * line)
+        else:
+            for column in range(first, stop):
+                sums += look_up(tables, queries, 128 * (column - anchors), load(heads, at + 64 * column, 64))
+                if lone:
+                    prefetch(heads, at + ahead + 64 * column)
+        scores += convert(sums, np.uint16) * spread(weights, queries, 32 * group)
         group += 1
     return scores
 
@@ -96,7 +113,7 @@ def block_maxima(
                 allowed = load_mask(mask, 8 * block, 64)
                 if bits(allowed):
                     four = (query, query + 1, query + 2, query + 3)
-                    scores = _rough_scores(heads, block, anchors, tables, weights, four)
+                    scores = _rough_scores(heads, block, block, anchors, tables, weights, four)
                     maxima[query, block] = largest(where(allowed, part(scores, 0, 64), 0))
                     maxima[query + 1, block] = largest(where(allowed, part(scores, 1, 64), 0))
                     maxima[query + 2, block] = largest(where(allowed, part(scores, 2, 64), 0))
@@ -105,23 +122,37 @@ def block_maxima(
             for block in range(start, end):
                 allowed = load_mask(mask, 8 * block, 64)
                 if bits(allowed):
-                    single = _rough_scores(heads, block, anchors, tables, weights, (query,))
+                    single = _rough_scores(heads, block, block + 2, anchors, tables, weights, (query,))
                     maxima[query, block] = largest(where(allowed, single, 0))
 
 
 @inlined
-def _nth_largest(values: Rough, count: int, nth: int) -> int:
-    """Among the first `count` values, a multiple of 64; never below 1, as zero marks what is not allowed."""
-    found = 0
-    for bit in range(15, -1, -1):
-        trial, reaching = found | 1 << bit, 0
+def _nth_largest(values: Rough, count: int, nth: int, low: int) -> int:
+    """A bar that just the `nth` largest and their ties reach, or else `low`. `count` is a multiple of 64."""
+    highest = splat(np.uint16(0), 64)
+    for at in range(0, count, 64):
+        highest = where(load(values, at, 64) > highest, load(values, at, 64), highest)
+    high = signed(largest(highest))
+    while low < high:
+        trial, reaching = (low + high + 1) >> 1, 0
         for at in range(0, count, 64):
             reaching += count_bits(bits(load(values, at, 64) >= trial))
-        if reaching >= nth:
-            found = trial
         if reaching == nth:
-            break
-    return max(found, 1)
+            return trial
+        low, high = (trial, high) if reaching > nth else (low, trial - 1)
+    return low
+
+
+@inlined
+def _places_reaching(values: Rough, count: int, bar: int, places: Ids) -> int:
+    found = 0
+    for at in range(0, count, 64):
+        passing = bits(load(values, at, 64) >= bar)
+        while passing:
+            places[found] = at + lowest_bit(passing)
+            passing &= passing - 1
+            found += 1
+    return found
 
 
 @kernel
@@ -143,46 +174,67 @@ def rescore(
 
     Where the shortlist's weaker half still competes for the top k, it is made longer.
     """
-    blocks, k = np.empty(maxima.shape[1], np.int64), best_ids.shape[1]
-    rough = np.empty(0, np.uint16)
+    blocks, k = np.empty(maxima.shape[1] + 1, np.int64), best_ids.shape[1]
+    rough, listed, rows = np.empty(0, np.uint16), np.empty(64, np.uint16), np.empty(0, np.int64)
     for query in range(len(probes)):
-        probe, top_ids, top_scores, wanted = probes[query], best_ids[query], best_scores[query], shortlist
+        top_ids, top_scores, wanted = best_ids[query], best_scores[query], shortlist
         while True:
-            count = _blocks_reaching(
-                maxima[query], _nth_largest(maxima[query], maxima.shape[1], wanted), blocks
-            )
-            if len(rough) < 64 * count:
-                rough = np.empty(64 * count, np.uint16)
-            for place in range(count):
-                scores = _rough_scores(heads, blocks[place], anchors, tables, weights, (query,))
+            bar = _nth_largest(maxima[query], maxima.shape[1], wanted, signed(1))
+            count = 64 * _places_reaching(maxima[query], maxima.shape[1], bar, blocks)
+            if len(rough) < count:
+                rough, listed, rows = (
+                    np.empty(count, np.uint16),
+                    np.empty(count + 64, np.uint16),
+                    np.empty(count, np.int64),
+                )
+            for place in range(count >> 6):
+                scores = _rough_scores(
+                    heads, blocks[place], blocks[place + 1], anchors, tables, weights, (query,)
+                )
                 store(rough, 64 * place, where(load_mask(mask, 8 * blocks[place], 64), scores, 0))
-            bar, halfway = (
-                _nth_largest(rough, 64 * count, wanted),
-                _nth_largest(rough, 64 * count, wanted // 2),
+            bar = _nth_largest(rough, count, wanted, bar)
+            found = _places_reaching(rough, count, bar, rows)
+            for place in range(found):
+                listed[place], rows[place] = (
+                    rough[rows[place]],
+                    64 * blocks[rows[place] >> 6] + (rows[place] & 63),
+                )
+                prefetch(ids, rows[place])
+                for byte in range(0, tails.shape[1] + 63 if tails.shape[1] else 0, 64):
+                    prefetch(tails, rows[place] * tails.shape[1] + min(byte, tails.shape[1] - 1))
+            doubt = _score_in_full(
+                heads, tails, anchors, ids, probes[query], rows[:found], listed, top_ids, top_scores
             )
-            weak, total, squares = 0, 0.0, 0.0
-            top_k.start(top_ids, top_scores)
-            for place in range(count):
-                passing = bits(load(rough, 64 * place, 64) >= bar)
-                while passing:
-                    lane = lowest_bit(passing)
-                    passing &= passing - 1
-                    score = exact_score(heads, tails, anchors, probe, 64 * blocks[place] + lane)
-                    top_k.offer(top_ids, top_scores, ids[64 * blocks[place] + lane], score)
-                    is_weak = rough[64 * place + lane] < halfway
-                    weak, total, squares = (
-                        weak + is_weak,
-                        total + is_weak * np.float64(score),
-                        squares + is_weak * np.float64(score) ** 2,
-                    )
-            if (
-                shortlist == k
-                or bar == 1
-                or _expected_above(weak, total, squares, top_scores[0]) < _DOUBT * k
-            ):
+            bearable = k * (_DOUBT if wanted == shortlist else _RENEWED_DOUBT)
+            if shortlist == k or found < wanted or doubt < bearable or wanted >= _LONGEST * shortlist:
                 break
-            wanted *= 3
+            wanted *= 2
         top_k.finish(top_ids, top_scores)
+
+
+@inlined
+def _score_in_full(
+    heads: Bytes,
+    tails: Bytes,
+    anchors: int,
+    ids: Ids,
+    probe: Floats,
+    rows: Ids,
+    rough: Rough,
+    top_ids: Ids,
+    top_scores: Floats,
+) -> float:
+    """Returns how many of the top k the weaker half of the rows, by rough score, is expected to hold."""
+    store(rough, len(rows), splat(np.uint16(0), 64))
+    halfway = _nth_largest(rough, (len(rows) + 63) // 64 * 64, len(rows) // 2, signed(1))
+    weak, total, squares = 0, 0.0, 0.0
+    top_k.start(top_ids, top_scores)
+    for place in range(len(rows)):
+        score = exact_score(heads, tails, anchors, probe, rows[place])
+        top_k.offer(top_ids, top_scores, ids[rows[place]], score)
+        counted = np.float64(score) * (rough[place] < halfway)
+        weak, total, squares = weak + (rough[place] < halfway), total + counted, squares + counted * counted
+    return _expected_above(weak, total, squares, top_scores[0])
 
 
 @inlined
@@ -192,15 +244,3 @@ def _expected_above(count: int, total: float, squares: float, score: float) -> f
         return 0.0
     mean = total / count
     return count * math.erfc((score - mean) / math.sqrt(2 * max(squares / count - mean * mean, 1e-12))) / 2
-
-
-@inlined
-def _blocks_reaching(maxima: Rough, bar: int, blocks: Ids) -> int:
-    count = 0
-    for at in range(0, len(maxima), 64):
-        passing = bits(load(maxima, at, 64) >= bar)
-        while passing:
-            blocks[count] = at + lowest_bit(passing)
-            passing &= passing - 1
-            count += 1
-    return count

@@ -60,13 +60,14 @@ class Compact(BlockCodec):
         self._tail = min(size - len(anchors) - columns, 3 * columns) if columns == padded // 8 else 0
         self.head_bytes = len(anchors) + columns
         self.code_bytes = self.head_bytes + self._tail
+        self.bitwise = columns == padded // 8
         covered = min(padded, 15 * 2 * columns)
         self._starts = (np.arange(2 * columns + 1) * covered // (2 * columns)).astype(np.int16)
         self._weights, energy = _weights(np.diff(self._starts), self._tail)
         # The usual product of a decoded vector with the unit vector that it came from.
         self._gain = energy / padded**0.5
         # The more the tail adds, the less the head alone says about order.
-        self._depth = 2 + 1.2 * self._tail / columns
+        self._depth = 2 + 0.8 * self._tail / columns
 
     def _layout(self) -> tuple[Floats, NDArray[np.int16], NDArray[np.int16], Floats, float]:
         return self._anchors, self._shuffles, self._starts, self._weights, self._gain

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats
 from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.lanes import LANES, gather_unit, new_lanes, rotate
+from flymem.codes.lanes import LANES, length_of, new_lanes, rotate, to_lane, to_unit
 from flymem.codes.probes import LENGTH_AT, TABLES_AT, coordinate, level_of
 from flymem.codes.simd import load, splat, store, total, where
 from flymem.codes.vector_type import Vector
@@ -20,24 +20,36 @@ CODEWORDS = np.array(
 
 
 @inlined
-def _remove_anchors(lanes: Floats, anchors: Floats, coordinates: Floats) -> None:
-    for anchor in range(len(anchors)):
-        along = splat(np.float32(0), LANES)
-        for at in range(anchors.shape[1]):
-            along += load(lanes, LANES * at, LANES) * anchors[anchor, at]
-        for at in range(anchors.shape[1]):
-            store(lanes, LANES * at, load(lanes, LANES * at, LANES) - along * anchors[anchor, at])
-        store(coordinates, LANES * anchor, along)
+def _remove_anchor(vector: Floats, anchor: Floats) -> np.float32:
+    """Returns the coordinate that was taken out."""
+    whole, sums = len(anchor) - len(anchor) % 16, splat(np.float32(0), 16)
+    for at in range(0, whole, 16):
+        sums += load(vector, at, 16) * load(anchor, at, 16)
+    along = np.float32(total(sums))
+    for at in range(whole, len(anchor)):
+        along += vector[at] * anchor[at]
+    for at in range(len(anchor)):
+        vector[at] -= along * anchor[at]
+    return along
 
 
 @inlined
-def _lengths(lanes: Floats, lengths: Floats) -> None:
-    squares = splat(np.float32(0), LANES)
-    for at in range(0, len(lanes), LANES):
-        squares += load(lanes, at, LANES) * load(lanes, at, LANES)
-    store(lengths, 0, squares)
-    for lane in range(LANES):
-        lengths[lane] = np.sqrt(lengths[lane])
+def _gather(
+    vectors: Floats, first: int, anchors: Floats, vector: Floats, lanes: Floats, parts: Floats
+) -> int:
+    """Fill `lanes` with what the rows from `first` have off the anchors.
+
+    `parts` gets their coordinates, and after those the length of the rest. Returns a row with no
+    direction, or -1.
+    """
+    for lane in range(min(LANES, len(vectors) - first)):
+        if not to_unit(vectors[first + lane], vector):
+            return first + lane
+        for anchor in range(len(anchors)):
+            parts[LANES * anchor + lane] = _remove_anchor(vector, anchors[anchor])
+        parts[LANES * len(anchors) + lane] = length_of(vector)
+        to_lane(vector, lanes, lane)
+    return -1
 
 
 @inlined
@@ -87,14 +99,13 @@ def encode(
 ) -> int:
     """Returns a row with no direction, or -1."""
     dim, count = shuffles.shape[1], len(anchors)
-    lanes, spare, lengths = new_lanes(dim), new_lanes(dim), new_lanes(signed(1))
-    coordinates, code = new_lanes(count), new_lanes(codes.shape[1] - count)
+    lanes, spare, vector = new_lanes(dim), new_lanes(dim), np.empty(dim, np.float32)
+    parts, code = new_lanes(count + 1), new_lanes(codes.shape[1] - count)
     for first in range(0, len(vectors), LANES):
-        unusable = gather_unit(vectors, first, lanes)
+        unusable = _gather(vectors, first, anchors, vector, lanes, parts)
         if unusable >= 0:
             return unusable
-        _remove_anchors(lanes, anchors, coordinates)
-        rotate(lanes, spare, shuffles, signed(1))
+        lanes, spare = rotate(lanes, spare, shuffles, signed(1))
         if len(weights) == 1:
             for byte in range(len(starts) // 2):
                 low = _nearest_codeword(lanes, starts[2 * byte], starts[2 * byte + 1])
@@ -102,15 +113,14 @@ def encode(
                 store(code, LANES * byte, low + high * 16)
         else:
             # No scale is stored. The vector is stretched instead, until its code has the usual gain.
-            _lengths(lanes, lengths)
-            length = load(lengths, 0, LANES) + 1e-20
+            length = load(parts, LANES * count, LANES) + 1e-20
             scale = np.sqrt(dim) / length
             for _ in range(2):
                 agreement = _sign_planes(lanes, scale, weights, code, spare)
                 scale = scale * (length * gain + 1e-20) / (agreement + 1e-20)
         for row in range(first, min(first + LANES, len(vectors))):
             for anchor in range(count):
-                codes[row, anchor] = level_of(anchor, coordinates[LANES * anchor + row - first])
+                codes[row, anchor] = level_of(anchor, parts[LANES * anchor + row - first])
             for byte in range(codes.shape[1] - count):
                 codes[row, np.uint64(count + byte)] = np.int32(code[np.uint64(LANES * byte + row - first)])
     return -1
@@ -131,22 +141,20 @@ def make_probes(
     tail_at = TABLES_AT + 16 * nibbles
     probes = np.zeros((len(vectors), tail_at + (tail + 7) // 8 * 64), np.float32)
     lanes, spare = new_lanes(dim), new_lanes(dim)
-    coordinates, lengths, query = new_lanes(len(anchors)), new_lanes(signed(1)), np.empty(dim, np.float32)
+    parts, vector = new_lanes(len(anchors) + 1), np.empty(dim, np.float32)
     for first in range(0, len(vectors), LANES):
-        unusable = gather_unit(vectors, first, lanes)
+        unusable = _gather(vectors, first, anchors, vector, lanes, parts)
         if unusable >= 0:
             return probes, unusable
-        _remove_anchors(lanes, anchors, coordinates)
-        rotate(lanes, spare, shuffles, signed(1))
-        _lengths(lanes, lengths)
+        lanes, spare = rotate(lanes, spare, shuffles, signed(1))
         for lane in range(min(LANES, len(vectors) - first)):
             probe = probes[first + lane]
-            probe[LENGTH_AT] = lengths[lane]
+            probe[LENGTH_AT] = parts[LANES * len(anchors) + lane]
             for anchor in range(len(anchors)):
-                probe[anchor] = coordinates[LANES * anchor + lane]
+                probe[anchor] = parts[LANES * anchor + lane]
             for at in range(dim):
-                query[at] = lanes[np.uint64(LANES * at + lane)] * np.float32(1 / gain)
-            _fill_tables(probe, query, starts, weights, tail)
+                vector[at] = lanes[np.uint64(LANES * at + lane)] * np.float32(1 / gain)
+            _fill_tables(probe, vector, starts, weights, tail)
     return probes, -1
 
 
@@ -180,7 +188,7 @@ def decode(
     """The vectors whose product with a unit query is the code's score."""
     dim, count, columns = shuffles.shape[1], len(anchors), len(starts) // 2
     vectors = np.empty((len(codes), anchors.shape[1]), np.float32)
-    lanes, spare, coordinates = new_lanes(dim), new_lanes(dim), new_lanes(count)
+    lanes, spare = new_lanes(dim), new_lanes(dim)
     for first in range(0, len(codes), LANES):
         rows = range(first, min(first + LANES, len(codes)))
         for at in range(len(lanes)):
@@ -197,8 +205,7 @@ def decode(
                 for bit in range(8):
                     sign = 2 * (signed(codes[row, count + byte]) >> bit & 1) - 1
                     lanes[LANES * (8 * (byte % columns) + bit) + row - first] += sign * weight
-        rotate(lanes, spare, shuffles, signed(-1))
-        _remove_anchors(lanes, anchors, coordinates)
+        lanes, spare = rotate(lanes, spare, shuffles, signed(-1))
         for row in rows:
             length_squared = 1.0
             for anchor in range(count):
@@ -208,6 +215,7 @@ def decode(
                     np.sqrt(max(length_squared, 0.0)) / gain
                 )
             for anchor in range(count):
+                _remove_anchor(vectors[row], anchors[anchor])
                 value = np.float32(coordinate(anchor, codes[row, anchor]))
                 for at in range(anchors.shape[1]):
                     vectors[row, at] += value * anchors[anchor, at]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from flymem.arrays import Bytes, Floats, unit_rows
 from flymem.codes.base import MAX_DIM, Codec, CodeIndex, bounded, checked_seed
 from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.lanes import LANES, gather_unit, new_lanes
+from flymem.codes.lanes import LANES, new_lanes, to_lane, to_unit
 from flymem.codes.simd import bits, load, lowest_bit, splat, store, where
 from flymem.codes.unit_index import UnitIndex, Units, pack_units, unpack_units
 from flymem.codes.vector_type import Vector
@@ -138,11 +138,12 @@ def _take_winners(activations: Floats, active: Units, places: NDArray[np.uint32]
 def _encode(vectors: Floats, inputs: Units, signs: Floats, active: Units) -> int:
     """Returns a row with no direction, or -1."""
     lanes, activations = new_lanes(vectors.shape[1]), new_lanes(len(inputs))
-    places = np.empty(2 * LANES, np.uint32)
+    places, vector = np.empty(2 * LANES, np.uint32), np.empty(vectors.shape[1], np.float32)
     for first in range(0, len(vectors), LANES):
-        unusable = gather_unit(vectors, first, lanes)
-        if unusable >= 0:
-            return unusable
+        for row in range(first, min(first + LANES, len(vectors))):
+            if not to_unit(vectors[row], vector):
+                return row
+            to_lane(vector, lanes, row - first)
         for unit in range(len(inputs)):
             activation = splat(np.float32(0), LANES)
             for at in range(inputs.shape[1]):

@@ -19,7 +19,7 @@ def new_lanes(dim: int) -> Floats:
 
 
 @inlined
-def _length(vector: Floats) -> float:
+def length_of(vector: Floats) -> float:
     whole = len(vector) - len(vector) % 16
     sums = splat(np.float32(0), 16)
     for at in range(0, whole, 16):
@@ -33,39 +33,52 @@ def _length(vector: Floats) -> float:
 
 
 @inlined
-def gather_unit(vectors: Floats, first: int, lanes: Floats) -> int:
-    """Fill lanes with the rows from `first`, at unit length. Returns a row with no direction, or -1."""
-    for row in range(first, min(first + LANES, len(vectors))):
-        length = _length(vectors[row])
-        if not 0 < length < np.inf:
-            return row
-        scale = 1 / length
-        for at in range(vectors.shape[1]):
-            lanes[np.uint64(LANES * at + row - first)] = vectors[row, at] * scale
-    for at in range(LANES * vectors.shape[1], len(lanes)):
-        lanes[at] = 0
-    return -1
+def to_unit(vector: Floats, unit: Floats) -> bool:
+    """Copy it at unit length, padded with zeros. False if it has no direction."""
+    length = length_of(vector)
+    scale = 1 / length
+    for at in range(len(vector)):
+        unit[at] = vector[at] * scale
+    for at in range(len(vector), len(unit)):
+        unit[at] = 0
+    return 0 < length < np.inf
+
+
+@inlined
+def to_lane(vector: Floats, lanes: Floats, lane: int) -> None:
+    for at in range(len(lanes) // LANES):
+        lanes[np.uint64(LANES * at + lane)] = vector[at]
 
 
 @inlined
 def _hadamard(lanes: Floats) -> None:
     """An unscaled Hadamard transform in runs of the largest power of two that divides the dimension."""
-    span = LANES
-    while span < len(lanes) & -len(lanes):
-        for start in range(0, len(lanes), 2 * span):
+    span, run = LANES, len(lanes) & -len(lanes)
+    while 4 * span <= run:  # Two stages at once halve the loads and stores.
+        for start in range(0, len(lanes), 4 * span):
             for at in range(start, start + span, LANES):
-                left, right = load(lanes, at, LANES), load(lanes, at + span, LANES)
-                store(lanes, at, left + right)
-                store(lanes, at + span, left - right)
-        span *= 2
+                a, b = load(lanes, at, LANES), load(lanes, at + span, LANES)
+                c, d = load(lanes, at + 2 * span, LANES), load(lanes, at + 3 * span, LANES)
+                store(lanes, at, (a + b) + (c + d))
+                store(lanes, at + span, (a - b) + (c - d))
+                store(lanes, at + 2 * span, (a + b) - (c + d))
+                store(lanes, at + 3 * span, (a - b) - (c - d))
+        span *= 4
+    for start in range(0, len(lanes) if span < run else 0, 2 * span):
+        for at in range(start, start + span, LANES):
+            a, b = load(lanes, at, LANES), load(lanes, at + span, LANES)
+            store(lanes, at, a + b)
+            store(lanes, at + span, a - b)
 
 
 @kernel
-def rotate(lanes: Floats, spare: Floats, shuffles: NDArray[np.int16], direction: int) -> None:
+def rotate(
+    lanes: Floats, spare: Floats, shuffles: NDArray[np.int16], direction: int
+) -> tuple[Floats, Floats]:
     """Rounds of a signed permutation and a Hadamard transform: orthogonal, and tiny beside a matrix.
 
     An entry of `shuffles` is the source dimension, with its bits inverted to change the sign. A
-    `direction` of 1 rotates, and -1 undoes that.
+    `direction` of 1 rotates, and -1 undoes that. Returns the two arrays, the result first.
     """
     (rounds, dim), inverse = shuffles.shape, direction < 0
     scale = np.float32(1 / np.sqrt(dim & -dim))
@@ -77,12 +90,14 @@ def rotate(lanes: Floats, spare: Floats, shuffles: NDArray[np.int16], direction:
             source = entry ^ (entry >> 63)
             source, target = (target, source) if inverse else (source, target)
             store(
-                spare, LANES * target, load(lanes, LANES * source, LANES) * (-scale if entry < 0 else scale)
+                spare,
+                LANES * target,
+                load(lanes, LANES * source, LANES) * (scale * np.float32(entry >> 63 | 1)),
             )
-        for at in range(0, len(lanes), LANES):
-            store(lanes, at, load(spare, at, LANES))
+        lanes, spare = spare, lanes
         if not inverse:
             _hadamard(lanes)
+    return lanes, spare
 
 
 def random_rotation(dim: int, seed: int) -> NDArray[np.int16]:

@@ -5,16 +5,19 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes.jit import inlined, kernel
-from flymem.codes.simd import convert, largest, load, load_mask, splat, store, total, where
+from flymem.codes.lanes import new_lanes
+from flymem.codes.simd import convert, fourfold, largest, load, load_mask, splat, store, total, where
 from flymem.codes.top_k import Score
 
 LENGTH_AT = 14
 STEP_AT = 15  # The least unit of the rounded tables. At 1, whole numbers such as bit counts stay exact.
 TABLES_AT = 16
-GROUP = 16  # This many bytes of a code are summed in 8 bits before the sum is widened.
+GROUP = 18  # This many bytes of a code are summed in 8 bits before the sum is widened.
 
 _GROUP_ROOM = 255 - GROUP  # Each of a group's 2 * GROUP entries can round up by a half.
-_SCORE_ROOM = 60_000  # With all rounding, a rough score stays within 16 bits.
+_BITS_OF_INDEX = (np.arange(64) >> np.arange(6)[:, None] & 1).astype(np.float32)
+_SCORE_ROOM = 59_000  # With all rounding, a rough score stays within 16 bits.
+_WEIGHT_ROOM = 32_000  # An anchor's weight is signed.
 
 
 @inlined
@@ -36,38 +39,81 @@ def _anchor_range(probe: Floats, anchor: int) -> float:
 
 
 @kernel
-def round_probes(probes: Floats, anchors: int, width: int) -> tuple[Bytes, NDArray[np.uint16]]:
-    """Byte tables for the nibbles; a flip and a weight for each anchor, then a weight for each group."""
-    nibbles = 2 * (width - anchors)
-    groups = (width - anchors + GROUP - 1) // GROUP
-    tables = np.empty((len(probes), 16 * nibbles), np.uint8)
-    weights = np.empty((len(probes), 2 * anchors + groups), np.uint16)
-    spans = np.empty(groups)
+def round_probes(
+    probes: Floats, anchors: int, width: int, by_sixes: bool
+) -> tuple[Bytes, NDArray[np.uint16]]:
+    """Tables of 64 bytes; and a base score and weights for the anchors and groups, each 32 times over."""
+    columns = width - anchors
+    count, groups = columns // 3 * 4 if by_sixes else 2 * columns, (columns + GROUP - 1) // GROUP
+    tables = new_lanes(len(probes) * count).view(np.uint8).reshape(len(probes), 64 * count)
+    weights = new_lanes(len(probes) * (1 + anchors + groups)).view(np.uint16)
+    weights = weights.reshape(len(probes), 32 * (1 + anchors + groups))
+    entries, spans = new_lanes(4 * count), new_lanes(count)
     for query in range(len(probes)):
-        probe = probes[query]
-        # Near neighbours lie about as far off the anchors as the query, so its length stands in for theirs.
-        length, whole = probe[LENGTH_AT], 0.0
-        for group in range(groups):
-            span = 0.0
-            for nibble in range(2 * GROUP * group, min(2 * GROUP * (group + 1), nibbles)):
-                values = load(probe, TABLES_AT + 16 * nibble, 16)
-                span += largest(values) + largest(0 - values)
-            spans[group] = span * length
-            whole += spans[group]
-        for anchor in range(anchors):
-            whole += abs(_anchor_range(probe, anchor))
-        step = max(whole / _SCORE_ROOM, probe[STEP_AT], 1e-20)
-        for anchor in range(anchors):
-            weights[query, 2 * anchor] = 0xFFFF if _anchor_range(probe, anchor) < 0 else 0
-            weights[query, 2 * anchor + 1] = abs(_anchor_range(probe, anchor)) / step
-        for group in range(groups):
-            weight = int(spans[group] / (_GROUP_ROOM * step)) + 1
-            weights[query, 2 * anchors + group] = weight
-            for nibble in range(2 * GROUP * group, min(2 * GROUP * (group + 1), nibbles)):
-                values = load(probe, TABLES_AT + 16 * nibble, 16)
-                rounded = (values + largest(0 - values)) * (length / (weight * step)) + 0.5
-                store(tables[query], 16 * nibble, convert(rounded, np.uint8))
+        for table in range(count):
+            if by_sixes:
+                spans[table] = _six_bit_table(probes[query], table, entries)
+            else:
+                spans[table] = _nibble_table(probes[query], table, entries)
+        per_group = GROUP // 3 * 4 if by_sixes else 2 * GROUP
+        _round(probes[query], anchors, entries, spans[:count], per_group, tables[query], weights[query])
     return tables, weights
+
+
+@inlined
+def _nibble_table(probe: Floats, table: int, entries: Floats) -> float:
+    """Writes the table, raised so that its least entry is zero, and returns its greatest."""
+    values = load(probe, TABLES_AT + 16 * table, 16)
+    values += largest(0 - values)
+    store(entries, 64 * table, fourfold(values))
+    return float(largest(values))
+
+
+@inlined
+def _six_bit_table(probe: Floats, table: int, entries: Floats) -> float:
+    """The same for `look_up_sixes`, from what each of the six bits adds."""
+    values, span, least = splat(np.float32(0), 64), np.float32(0), np.float32(0)
+    for place in range(6):
+        byte, bit = (table & 3, place) if table & 3 < 3 else (place >> 1, 6 + (place & 1))
+        at = np.uint64(TABLES_AT + 32 * (3 * (table >> 2) + byte) + 16 * (bit >> 2))
+        gain = probe[at + np.uint64(1 << (bit & 3))] - probe[at]
+        values += load(_BITS_OF_INDEX, 64 * place, 64) * gain
+        span, least = span + abs(gain), least + min(gain, np.float32(0))
+    store(entries, 64 * table, values - least)
+    return float(span)
+
+
+@inlined
+def _round(
+    probe: Floats,
+    anchors: int,
+    entries: Floats,
+    spans: Floats,
+    per_group: int,
+    tables: Bytes,
+    weights: NDArray[np.uint16],
+) -> None:
+    # Near neighbours lie about as far off the anchors as the query, so its length stands in for theirs.
+    length, whole, step, base = probe[LENGTH_AT], 0.0, max(probe[STEP_AT], 1e-20), 1
+    for table in range(len(spans)):
+        whole += spans[table] * length
+    for anchor in range(anchors):
+        whole += abs(_anchor_range(probe, anchor))
+        step = max(step, abs(_anchor_range(probe, anchor)) / _WEIGHT_ROOM)
+    step = max(step, whole / _SCORE_ROOM)
+    for anchor in range(anchors):
+        weight = int(_anchor_range(probe, anchor) / step)
+        store(weights, 32 * (1 + anchor), splat(np.uint16(weight), 32))
+        base += abs(weight) // 2 + 1
+    store(weights, 0, splat(np.uint16(base), 32))
+    for first in range(0, len(spans), per_group):
+        stop, span = min(first + per_group, len(spans)), 0.0
+        for table in range(first, stop):
+            span += spans[table] * length
+        weight = int(span / (_GROUP_ROOM * step)) + 1
+        store(weights, 32 * (1 + anchors + first // per_group), splat(np.uint16(weight), 32))
+        for at in range(64 * first, 64 * stop, 64):
+            store(tables, at, convert(load(entries, at, 64) * (length / (weight * step)) + 0.5, np.uint8))
 
 
 @inlined

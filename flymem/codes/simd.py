@@ -87,6 +87,28 @@ def splat(_: Any, scalar: Any, lanes: Any) -> Any:
 
 
 @operation
+def fourfold(_: Any, vector: Any) -> Any:
+    return (
+        VectorType(vector.dtype, 4 * vector.lanes)(vector),
+        lambda context, builder, _, values: shuffle(builder, values[0], list(range(vector.lanes)) * 4),
+    )
+
+
+@operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start fetching the cache line at `offset`, which may be out of bounds."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address, word = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(instruction, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), build
+
+
+@operation
 def part(_: Any, vector: Any, index: Any, lanes: Any) -> Any:
     """The `index`-th run of `lanes` lanes."""
     count, first = lanes.literal_value, index.literal_value * lanes.literal_value
@@ -122,11 +144,11 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 @operation
 def multiply_high(_: Any, left: Any, right: Any) -> Any:
-    """The upper halves of the products of two uint16 vectors."""
+    """The upper halves of the products of two vectors of 16-bit lanes, taken as signed."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = ir.VectorType(ir.IntType(32), left.lanes)
-        product = builder.mul(builder.zext(values[0], wide), builder.zext(values[1], wide))
+        product = builder.mul(builder.sext(values[0], wide), builder.sext(values[1], wide))
         return builder.trunc(builder.lshr(product, ir.Constant(wide, [16] * left.lanes)), values[0].type)
 
     return left(left, right), build

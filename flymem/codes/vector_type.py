@@ -87,6 +87,5 @@ _define(operator.mul, lambda b, real, x, y: b.fmul(x, y, flags=["contract"]) if 
 _define(operator.truediv, lambda b, real, x, y: b.fdiv(x, y))
 _define(operator.and_, lambda b, real, x, y: b.and_(x, y))
 _define(operator.xor, lambda b, real, x, y: b.xor(x, y))
-_define(operator.rshift, lambda b, real, x, y: b.lshr(x, y))
 _define(operator.gt, lambda b, real, x, y: (b.fcmp_ordered if real else b.icmp_unsigned)(">", x, y), True)
 _define(operator.ge, lambda b, real, x, y: (b.fcmp_ordered if real else b.icmp_unsigned)(">=", x, y), True)

@@ -1,8 +1,7 @@
 """all-MiniLM-L6-v2 on ONNX Runtime: sentence-transformers' vectors without torch.
 
-A batch holds only texts of one token count, so nothing is spent on padding. Each batch runs on one
-thread and batches run side by side, which leaves ONNX Runtime with no pool of its own to spin or to
-lose in a `fork`.
+A batch holds only texts of one token count, so nothing is spent on padding. Batches run side by side.
+The float model also has a few threads of its own, since a single text is most of the wait for a recall.
 """
 
 from collections import defaultdict
@@ -25,6 +24,7 @@ _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _DIM = 384
 _MAX_TOKENS = 256
 _TEXTS_AT_ONCE = 4096
+_MOST_THREADS_A_TEXT = 4
 
 
 class MiniLM(Embedder):
@@ -34,7 +34,10 @@ class MiniLM(Embedder):
         graph = "onnx/model_quantized.onnx" if quantised else "onnx/model.onnx"
         # The int8 graph scales activations by batch, which would make a vector depend on its batch mates.
         self._batch_tokens = 1 if quantised else 384
-        self._model = Loaded(name, lambda: (_load_tokenizer(), _load_session(graph)))
+        threads = 1 if quantised else min(available_cores(), _MOST_THREADS_A_TEXT)
+        self._model = Loaded(
+            name, lambda: (_load_tokenizer(), _load_session(graph, threads)), forkable=threads == 1
+        )
 
     def __reduce__(self) -> tuple[type, tuple[str | None]]:
         return MiniLM, (self.name,)
@@ -102,10 +105,11 @@ def _load_tokenizer() -> Any:
     return tokenizer
 
 
-def _load_session(graph: str) -> Any:
+def _load_session(graph: str, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # The cores are the host's too.
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(_download(graph), options, providers=["CPUExecutionProvider"])

@@ -92,14 +92,20 @@ def _sieve(terms: Ids, sieve: Bytes) -> None:
 
 
 @inlined
+def _may_match(documents: Documents, row: int, sieve: Bytes) -> bool:
+    suspect = 0
+    for entry in range(np.uint64(documents.starts[row]), np.uint64(documents.starts[row + 1])):
+        suspect |= sieve[documents.terms[entry] & np.uint32(1023)]
+    return suspect != 0
+
+
+@inlined
 def _score(
     documents: Documents, row: int, terms: Ids, weights: Floats, sieve: Bytes, per_length: np.float32
 ) -> np.float32:
     """Adds in the query's order, as the postings do, so that both ways give the very same float."""
-    score, suspect = np.float32(0), 0
-    for entry in range(np.uint64(documents.starts[row]), np.uint64(documents.starts[row + 1])):
-        suspect |= sieve[documents.terms[entry] & np.uint32(1023)]
-    for at in range(len(terms) if suspect else 0):
+    score = np.float32(0)
+    for at in range(len(terms) if _may_match(documents, row, sieve) else 0):
         count = _count_in(documents, row, terms[at])
         if count:
             score += np.float32(_gain(weights[at], count, documents.lengths[row], per_length))
@@ -121,9 +127,10 @@ def score_rows(documents: Documents, rows: Ids, terms: Ids, live: int, mean_leng
 
 @kernel
 def term_counts(documents: Documents, rows: Ids, terms: Ids) -> Floats:
-    counts = np.empty((len(rows), len(terms)), np.float32)
+    counts, sieve = np.zeros((len(rows), len(terms)), np.float32), np.empty(1024, np.uint8)
+    _sieve(terms, sieve)
     for place in range(len(rows)):
-        for at in range(len(terms)):
+        for at in range(len(terms) if _may_match(documents, rows[place], sieve) else 0):
             counts[place, at] = _count_in(documents, rows[place], terms[at])
     return counts
 

@@ -41,6 +41,8 @@ class Rows:
 
     def remove(self, ids: Ids) -> Ids:
         """Returns the rows that died."""
+        if not len(ids):
+            return ids
         rows = np.unique(self.find(ids))
         rows = rows[rows >= 0]
         np.bitwise_xor.at(self.alive, rows >> 3, (1 << (rows & 7)).astype(np.uint8))

@@ -33,12 +33,11 @@ def test_the_constants_are_least_squares_for_gaussians():
 def test_the_rotation_is_orthogonal_and_spreads_an_axis(dim):
     axes = np.eye(dim, 16, dtype=np.float32)
     lanes, shuffles = axes.ravel().copy(), rotation_for(dim, seed=1)
-    rotate(lanes, np.empty_like(lanes), shuffles, 1)
+    lanes, spare = rotate(lanes, np.empty_like(lanes), shuffles, 1)
     rotated = lanes.reshape(dim, 16)
     np.testing.assert_allclose(rotated.T @ rotated, np.eye(16), atol=1e-5)
     assert np.abs(rotated).sum(axis=0).mean() / dim**0.5 > 0.72  # Gaussians give 0.8.
-    rotate(lanes, np.empty_like(lanes), shuffles, -1)
-    np.testing.assert_allclose(rotated, axes, atol=1e-5)
+    np.testing.assert_allclose(rotate(lanes, spare, shuffles, -1)[0].reshape(dim, 16), axes, atol=1e-5)
 
 
 @pytest.mark.parametrize("dim", [32, 100, 384, 4096])

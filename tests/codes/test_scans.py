@@ -15,7 +15,7 @@ def filled(codec, vectors, threads=1):
     return index
 
 
-@pytest.mark.parametrize(("bits", "count"), [(5, 70), (136, 3000), (1100, 1500)])
+@pytest.mark.parametrize(("bits", "count"), [(5, 70), (136, 3000), (380, 2000), (1100, 1500)])
 def test_simhash_ranks_by_hamming_distance(bits, count):
     vectors, codec = clustered(count + 7, 48), SimHash(48, bits)
     stored, queries = vectors[7:], vectors[:7]

@@ -1,11 +1,11 @@
 """The kernels with bounds checked, and compiled for processors other than this one."""
 
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite.binding as llvm
 import pytest
 
 AVX2 = "+avx,+avx2,+bmi,+bmi2,+fma,+popcnt,+sse4.2,+ssse3"
@@ -21,14 +21,15 @@ def run_python(arguments, cache, **variables):
 @pytest.mark.parametrize(
     "variables",
     [
+        {"NUMBA_BOUNDSCHECK": "1"},
         {"NUMBA_CPU_NAME": "generic"},
-        {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2},
+        {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2},
     ],
-    ids=["generic", "avx2-with-bounds-checked"],
+    ids=["bounds-checked", "generic", "avx2"],
 )
 def test_scans_agree_with_numpy(variables, tmp_path):
-    if platform.machine() not in ("x86_64", "AMD64") and "NUMBA_CPU_FEATURES" in variables:
-        variables = {"NUMBA_BOUNDSCHECK": "1"}
+    if "NUMBA_CPU_FEATURES" in variables and not llvm.get_host_cpu_features().get("avx2"):
+        pytest.skip("this processor has no AVX2")
     scans = str(Path(__file__).with_name("test_scans.py"))
     assert " passed" in run_python(
         ["-m", "pytest", "-q", "-p", "no:cacheprovider", scans], tmp_path, **variables

@@ -109,3 +109,16 @@ def test_importing_flymem_loads_no_model_and_no_extra():
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout
     assert not {"onnxruntime", "torch", "faiss", "hnswlib", "psycopg", "matplotlib"} & set(loaded.split())
+
+
+def test_a_forked_child_embeds_and_exits():
+    program = """
+import os, sys
+from flymem import load_embedder
+embed = load_embedder()
+before = embed(["tea"])
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+assert abs(embed(["tea"]) - before).max() < 1e-6
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0
