@@ -4,6 +4,7 @@ A batch holds only texts of one token count, so nothing is spent on padding. Bat
 The float model also has a few threads of its own, since a single text is most of the wait for a recall.
 """
 
+import os
 from collections import defaultdict
 from typing import Any
 
@@ -106,10 +107,12 @@ def _load_tokenizer() -> Any:
 
 
 def _load_session(graph: str, threads: int) -> Any:
+    # By default ONNX Runtime reports to its makers, from a thread that also hangs a forked child's exit.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # The cores are the host's too.
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Between calls, the threads sleep.
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(_download(graph), options, providers=["CPUExecutionProvider"])
