@@ -64,6 +64,8 @@ async def reading(timer: Timer, memory: Memory, texts: Texts, size: int) -> None
     await median("`recall` filtered to 50%", lambda n: memory.recall(ask(n), speaker="Ada"))
     await median("`recall_many` of 10", lambda n: memory.recall_many(map(ask, range(10 * n, 10 * n + 10))))
     await median("`context`", lambda n: memory.context(ask(n)))
+    await median("`recall` by the memory stream", lambda n: memory.recall(ask(n), stream=True))
+    await median("`novelty`", lambda n: memory.novelty(ask(n)))
     await median("`arecall`", lambda n: memory.arecall(ask(n)))
     await median("`acontext`", lambda n: memory.acontext(ask(n)))
     await median("`get`", lambda n: memory.get(f"m{n}"))
@@ -85,6 +87,7 @@ async def writing(timer: Timer, memory: Memory, texts: Texts, size: int) -> None
     await timer.median("`aremember`", lambda n: memory.aremember(**texts.item(size + REPEATS + n)))
     await timer.median("`remember`, then `recall`", write_then_read)
     await timer.median("`revise`", lambda n: memory.revise(f"m{n}", texts.query(n + 1)))
+    await timer.median("`set_expiry`", lambda n: memory.set_expiry(f"m{n}", "2999-01-01"))
     await timer.median("`forget`", lambda n: memory.forget(f"m{n}"))
 
 

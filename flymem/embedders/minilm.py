@@ -35,7 +35,7 @@ class MiniLM(Embedder):
         graph = "onnx/model_quantized.onnx" if quantised else "onnx/model.onnx"
         # The int8 graph scales activations by batch, which would make a vector depend on its batch mates.
         self._batch_tokens = 1 if quantised else 384
-        threads = 1 if quantised else min(available_cores(), _MOST_THREADS_A_TEXT)
+        self._threads = threads = 1 if quantised else min(available_cores(), _MOST_THREADS_A_TEXT)
         self._model = Loaded(
             name, lambda: (_load_tokenizer(), _load_session(graph, threads)), forkable=threads == 1
         )
@@ -69,7 +69,7 @@ class MiniLM(Embedder):
             finally:
                 batches.clear()  # After an error or Ctrl-C, the other threads stop too.
 
-        in_parallel(drain, range(min(available_cores(), len(batches))))
+        in_parallel(drain, range(min(available_cores() - self._threads + 1, len(batches))))
 
 
 def _equal_length_batches(tokens: list[list[int]], batch_tokens: int) -> list[list[int]]:
