@@ -1,8 +1,9 @@
 """Every public call and command, through every interface, on small and large stores.
 
-    python -m benchmarks.interfaces --data longmemeval_s.json.gz [--postgres postgresql://.../empty_database]
+    python -m benchmarks.interfaces --data longmemeval_s.json.gz
 
 Rows marked † run the real model. The others use a stand-in, so that they show flymem's own time.
+PostgreSQL is a throwaway server on loopback; `--postgres-sizes` with no size leaves it out.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.interfaces import calls
 from benchmarks.interfaces.texts import KINDS
+from benchmarks.postgres_server import throwaway_server
 from benchmarks.timing import print_table
 
 
@@ -37,8 +39,7 @@ def main() -> None:
         "--kinds", nargs="*", choices=KINDS, default=list(KINDS)[1:], help="besides short texts"
     )
     parser.add_argument("--kind-size", type=int, default=10_000)
-    parser.add_argument("--postgres", help="the URL of an empty database, which gets a store")
-    parser.add_argument("--postgres-sizes", type=int, nargs="+", default=[10_000])
+    parser.add_argument("--postgres-sizes", type=int, nargs="*", default=[100, 10_000, 1_000_000])
     parser.add_argument("--namespaces", type=int, default=10_000, help="0 leaves out these and start-up")
     parser.add_argument("--pool", type=int, default=100_000, help="how many sentences to embed")
     options = parser.parse_args()
@@ -47,11 +48,16 @@ def main() -> None:
         runs = {f"{size:,}": (f"{folder}/{size}.db", "short", size, True) for size in options.sizes}
         size = options.kind_size
         runs |= {f"{size:,} {kind}": (f"{folder}/{kind}.db", kind, size, False) for kind in options.kinds}
-        if options.postgres:
-            runs |= {
-                f"{n:,} on PostgreSQL": (options.postgres, "short", n, True) for n in options.postgres_sizes
-            }
         print_columns({name: apart(calls.one_store, *corpus, *run) for name, run in runs.items()})
+        if options.postgres_sizes:
+            with throwaway_server() as server:
+                urls = {size: f"{server.url}?schema=store_{size}" for size in options.postgres_sizes}
+                print_columns(
+                    {
+                        f"{size:,} on PostgreSQL": apart(calls.one_store, *corpus, url, "short", size, True)
+                        for size, url in urls.items()
+                    }
+                )
         if options.namespaces:
             many = apart(calls.many_namespaces, *corpus, f"{folder}/many.db", options.namespaces)
             print_columns({"Time": many | calls.starting(Path(folder))})
