@@ -92,6 +92,16 @@ def _rough_scores(
     return scores
 
 
+@inlined
+def _second_next(mask: Bytes, block: int, stop: int) -> int:
+    """The block worth fetching now: the second after this one that has an allowed code."""
+    found = 0
+    while found < 2 and block + 1 < stop:
+        block += 1
+        found += bits(load_mask(mask, 8 * block, 64)) != 0
+    return block
+
+
 @kernel
 def block_maxima(
     heads: Bytes,
@@ -122,7 +132,8 @@ def block_maxima(
             for block in range(start, end):
                 allowed = load_mask(mask, 8 * block, 64)
                 if bits(allowed):
-                    single = _rough_scores(heads, block, block + 2, anchors, tables, weights, (query,))
+                    following = _second_next(mask, block, stop)
+                    single = _rough_scores(heads, block, following, anchors, tables, weights, (query,))
                     maxima[query, block] = largest(where(allowed, single, 0))
 
 

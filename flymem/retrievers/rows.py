@@ -70,14 +70,8 @@ def _slot(ids: Ids, table: Table, id_: int) -> int:
 
 
 @inlined
-def _bisect(ids: Ids, count: int, id_: int, previous: int) -> int:
-    """Ids are distinct and ascending, so a row is no further from the previous one than its id is."""
-    gap = min(max(id_ - ids[previous], -count), count)
-    low, high = max(previous + min(gap, 0), 0), min(previous + max(gap, 0), count - 1)
-    if ids[high] == id_:
-        return high
-    if ids[low] == id_:
-        return low
+def _bisect(ids: Ids, count: int, id_: int) -> int:
+    low, high = 0, count - 1
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if ids[middle] < id_ else (low, middle)
@@ -101,15 +95,22 @@ def _enter(ids: Ids, alive: Bytes, table: Table, indexed: int, first: int, stop:
 
 @kernel
 def _find(ids: Ids, count: int, alive: Bytes, table: Table, wanted: Ids) -> Ids:
-    rows, row = np.empty(len(wanted), np.int64), 0
+    rows, lead = np.empty(len(wanted), np.int64), 0
     for place in range(len(wanted)):
-        rows[place] = -1
-        if count and wanted[place] >= 0:
-            id_ = wanted[place]
-            row = table[_slot(ids, table, id_)] if len(table) else _bisect(ids, count, id_, row)
-            if row >= 0 and ids[row] == id_ and alive[row >> 3] >> (row & 7) & 1:
-                rows[place] = row
+        # Ids mostly count up with few gaps, so a row leads its id by as much as the last one did.
+        id_ = wanted[place]
+        row = id_ + lead
+        if not (0 <= row < count and _is_live(ids, alive, row, id_)):
+            row = table[_slot(ids, table, id_)] if len(table) else _bisect(ids, count, id_)
+            lead = row - id_
+            row = row if 0 <= row < count and _is_live(ids, alive, row, id_) else -1
+        rows[place] = row
     return rows
+
+
+@inlined
+def _is_live(ids: Ids, alive: Bytes, row: int, id_: int) -> bool:
+    return bool(ids[np.uint64(row)] == id_ and alive[np.uint64(row >> 3)] >> (row & 7) & 1)
 
 
 @kernel

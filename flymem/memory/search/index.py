@@ -37,7 +37,7 @@ class SearchIndex:
     def __init__(self, codec: Codec, embedder_name: str | None) -> None:
         self._code_bytes = codec.code_bytes
         self._embedder_name = embedder_name
-        self._codes = CodeRetriever(codec, threads=1)
+        self._codes = CodeRetriever(codec)
         self._words = BM25Retriever()
         self._timeline = Timeline()
 
