@@ -30,7 +30,7 @@ def main() -> None:
     few = texts[::10]
     embedders = {"sentence-transformers": SentenceTransformer(DEFAULT_MODEL, device="cpu").encode}
     embedders |= {name: load_embedder(name) for name in (DEFAULT_MODEL, INT8_MODEL)}
-    alone = best_seconds({name: partial(one_by_one, embed, few) for name, embed in embedders.items()}, 3)
+    alone = best_seconds({name: partial(one_by_one, embed, few) for name, embed in embedders.items()})
     bulk = best_seconds({name: partial(embed, texts) for name, embed in embedders.items()}, 3)
     print_table(
         ["Embedder", "One text, ms", "Texts a second in bulk"],

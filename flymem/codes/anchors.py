@@ -1,7 +1,7 @@
 """Finding a compact code's anchors in a stream, with no training step and no vector kept.
 
 Anchors are the leading eigenvectors of the vectors' second moment. Vectors that arrive a few at a time
-add up to one step of block power iteration, which is taken when their number has grown eightfold. A
+add up to one step of block power iteration, which is taken when their number has grown fourfold. A
 large batch takes several steps at once.
 """
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Floats, as_matrix, unit_rows
 
-_GROWTH = 8
+_GROWTH = 4
+_FEWEST_FOR_A_REFIT = 16
 _SAMPLE = 1024
 _STEPS = 4
 
@@ -43,7 +44,7 @@ class AnchorFitter(NamedTuple):
             vectors = vectors[np.sort(np.random.default_rng(seen).choice(count, _SAMPLE, replace=False))]
         sample = unit_rows(as_matrix(vectors))
         product = as_matrix(self.product + (self.anchors @ sample.T) @ sample * (count / len(sample)))
-        if seen < _GROWTH * self.fitted_on:
+        if self.fitted_on and seen < max(_GROWTH * self.fitted_on, _FEWEST_FOR_A_REFIT):
             return AnchorFitter(self.anchors, product, seen, self.fitted_on)
         anchors = _directions(product)
         for _ in range(_STEPS if 2 * count >= seen else 0):

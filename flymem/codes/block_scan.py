@@ -71,6 +71,8 @@ def _rough_scores(
         level = convert(load(heads, at + 64 * anchor, 64), np.uint16)
         level = (level * level if anchor == 0 else level * 257) ^ 0x8000
         scores += multiply_high(for_each(queries, level), spread(weights, queries, 32 * (1 + anchor)))
+        if lone:
+            prefetch(heads, at + ahead + 64 * anchor)
     group, by_sixes = 1 + anchors, tables.shape[1] < 128 * (width - anchors)
     for first in range(anchors, width, GROUP):
         sums, stop = for_each(queries, splat(np.uint8(0), 64)), min(first + GROUP, width)

@@ -1,7 +1,7 @@
 """`compact-N`, `flyhash-N` and `simhash-N`, set up by the vectors that arrive.
 
 The first vectors give the dimension. A compact code also fits its anchors to them, and fits them anew
-each time the index has grown eightfold. Old codes cannot be redone without their vectors, so they stay
+each time the index has grown fourfold. Old codes cannot be redone without their vectors, so they stay
 with the anchors that they were made under, as a generation of their own.
 """
 
