@@ -89,20 +89,21 @@ def measure(vectors: Floats, queries: Floats, threads: int, wanted: list[str]) -
 def plot(rows: list[Row], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True, sharex=True)
     for axes, field, label in zip(panels, ("one_query", "in_batch"), ("one query", "a batch"), strict=True):
-        for row in rows:
-            point, ours = (row.recall, 1 / getattr(row, field)), row.name.startswith("compact")
-            axes.scatter(*point, color="C3" if ours else "C0", marker="D" if ours else "o")
-            text = row.name if ours else f"{row.name}, {row.size:,.0f} B"
-            side = (
-                {"ha": "right", "xytext": (-5, 3)} if row.recall > 0.9 else {"ha": "left", "xytext": (5, 3)}
-            )
-            axes.annotate(text, point, textcoords="offset points", fontsize=8, **side)
+        for number, row in enumerate(rows):
+            ours = row.name.startswith("compact")
+            style = {
+                "color": "C3" if ours else f"C{(0, 1, 2, 4, 5, 7, 9)[number % 7]}",
+                "marker": "DosP^vXph*"[number % 10],
+            }
+            name = row.name if ours else f"{row.name} ({row.size:,.0f} B)"
+            axes.scatter(row.recall, 1 / getattr(row, field), s=70, label=name, **style)
         axes.set(yscale="log", xlabel="recall@10 against exact cosine", title=label)
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("queries a second")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.suptitle(title)
     figure.savefig(path, dpi=100)
 

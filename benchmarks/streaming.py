@@ -17,9 +17,11 @@ from flymem import make_retriever
 from flymem.arrays import Floats, Ids
 from flymem.embedders import DEFAULT_MODEL
 
+SEEDS = range(5)
 
-def found(method: str, vectors: Floats, queries: Floats, step: int) -> Ids:
-    index = make_retriever(method)
+
+def found(method: str, vectors: Floats, queries: Floats, step: int, seed: int) -> Ids:
+    index = make_retriever(method, seed)
     for start in range(0, len(vectors), step):
         index.add(np.arange(start, start + step), vectors=vectors[start : start + step])
     return index.search(vectors=queries).ids
@@ -36,7 +38,10 @@ def main() -> None:
         vectors, queries = np.delete(everything, np.s_[5::6], axis=0), everything[5::6]
         expected = exact_neighbours(vectors, queries)
         for method in ("compact-16", "compact-48", "compact-196"):
-            recalls = (recall(found(method, vectors, queries, step), expected) for step in (len(vectors), 1))
+            recalls = (
+                np.mean([recall(found(method, vectors, queries, step, seed), expected) for seed in SEEDS])
+                for step in (len(vectors), 1)
+            )
             rows.append([model, f"`{method}`", *(f"{value:.3f}" for value in recalls)])
     print_table(["Model", "Code", "In bulk", "One at a time"], rows)
 

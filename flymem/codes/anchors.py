@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from flymem.arrays import Floats, as_matrix, unit_rows
 
 _GROWTH = 4
-_FEWEST_FOR_A_REFIT = 16
 _SAMPLE = 1024
 _STEPS = 4
 
@@ -44,7 +43,7 @@ class AnchorFitter(NamedTuple):
             vectors = vectors[np.sort(np.random.default_rng(seen).choice(count, _SAMPLE, replace=False))]
         sample = unit_rows(as_matrix(vectors))
         product = as_matrix(self.product + (self.anchors @ sample.T) @ sample * (count / len(sample)))
-        if self.fitted_on and seen < max(_GROWTH * self.fitted_on, _FEWEST_FOR_A_REFIT):
+        if seen < _GROWTH * self.fitted_on:
             return AnchorFitter(self.anchors, product, seen, self.fitted_on)
         anchors = _directions(product)
         for _ in range(_STEPS if 2 * count >= seen else 0):

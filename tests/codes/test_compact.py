@@ -75,5 +75,5 @@ def test_a_small_index_holds_no_vectors():
     for id_, vector in enumerate(clustered(600, 384)):
         index.add([id_], vectors=[vector])
     assert index.bytes_per_vector == 48
-    assert index.fixed_bytes < 4 * 8_500 + 6_200  # Four generations, and the running sum.
+    assert index.fixed_bytes < 5 * 8_500 + 6_200  # Five generations, and the running sum.
     assert index.nbytes - index.fixed_bytes < 600 * 56 * 1.4
