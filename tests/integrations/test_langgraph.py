@@ -3,6 +3,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from langchain_core.embeddings import Embeddings
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp
 from langgraph.store.memory import InMemoryStore
 
@@ -146,3 +147,28 @@ def test_bad_input_changes_nothing(store):
     with pytest.raises(InvalidNamespaceError):
         store.batch([PutOp(("a.b",), "k", {})])
     assert store.list_namespaces() == []
+
+
+def test_a_model_that_prompts_queries_differently_is_asked_for_a_query(location):
+    class Asymmetric(Embeddings):
+        def embed_documents(self, texts):
+            return word_counts(texts).tolist()
+
+        def embed_query(self, text):
+            return word_counts([text.replace("drink", "tea")])[0].tolist()
+
+    index = {"embed": Asymmetric(), "dims": 64, "fields": ["text"]}
+    with FlymemStore(location, index=index) as ours:
+        for store in (InMemoryStore(index=index), ours):
+            for text in ("jam", "tea", "bread"):
+                store.put((text,), text, {"text": text})
+            assert store.search((), query="drink")[0].key == "tea"
+        assert ours.memory.scope("tea").recall("drink")[0].similarity > 0.8
+
+
+def test_an_async_embed_function_is_refused_on_opening(location):
+    async def embed(texts):
+        return word_counts(texts).tolist()
+
+    with pytest.raises(InputError, match="async"):
+        FlymemStore(location, index={"embed": embed, "dims": 64})

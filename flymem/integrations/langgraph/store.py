@@ -18,11 +18,11 @@ from langgraph.store.base import (
     Result,
     SearchOp,
     TTLConfig,
-    ensure_embeddings,
 )
 
 from flymem.errors import InputError
 from flymem.files import StrPath
+from flymem.integrations.langgraph.embeddings import IndexEmbedder
 from flymem.integrations.langgraph.items import as_item, as_memory, minutes_to_live, namespace_name, value_of
 from flymem.integrations.langgraph.search import Search, list_namespaces
 from flymem.memory import Memory, Record
@@ -46,7 +46,7 @@ class FlymemStore(BaseStore):
     ) -> None:
         index = index or {}
         if "embed" in index:
-            options["embedder"] = ensure_embeddings(index["embed"]).embed_documents
+            options["embedder"] = IndexEmbedder(index["embed"])
         if not isinstance(location, Memory):
             self.memory = Memory(location, **options)
         elif options:
