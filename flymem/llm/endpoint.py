@@ -35,7 +35,7 @@ class Endpoint:
         self._client = self._openai.OpenAI(
             base_url=self.url,
             api_key=self._key,
-            default_headers=self._own_headers() if spec.url else None,
+            default_headers=self._headers(spec),
             **{name: value for name, value in patience.items() if value is not None},
         )
 
@@ -68,12 +68,15 @@ class Endpoint:
         edge = "" if len(self._key) >= SECRET_CHARACTERS else r"\b"
         return re.sub(edge + re.escape(self._key) + edge, "[key]", text)
 
-    def _own_headers(self) -> dict[str, Any]:
-        """Cancel the headers that the SDK takes from OPENAI_* variables, which are meant for OpenAI."""
+    def _headers(self, spec: Spec) -> dict[str, Any]:
+        """What the spec names overrides the headers that the SDK takes from OPENAI_* variables."""
+        own = {"Authorization": f"Bearer {self._key}"}
+        if not spec.url:
+            return own if "key_env" in spec.options else {}
         custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
         ambient = ["OpenAI-Organization", "OpenAI-Project", *(line.split(":")[0].strip() for line in custom)]
         omitted = {name: self._openai.Omit() for name in ambient if name and name.lower() != "authorization"}
-        return {**omitted, "Authorization": f"Bearer {self._key}"}
+        return omitted | own
 
 
 def _request(spec: Spec, url: str) -> dict[str, Any]:

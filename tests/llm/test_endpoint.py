@@ -125,3 +125,13 @@ def test_a_bad_spec_is_refused_without_being_repeated(spec):
     with pytest.raises(InputError) as caught:
         load_model(spec)
     assert KEY not in str(caught.value)
+
+
+def test_key_env_beats_an_authorization_among_the_custom_headers(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: Bearer ambient\nX-Team: blue")
+    monkeypatch.setenv("MINE", KEY)
+    with Server(lambda _: "ok") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        load_model("openai:m,key_env=MINE")("hi")
+    headers = server.requests[0].headers
+    assert (headers["authorization"], headers["x-team"]) == (f"Bearer {KEY}", "blue")
