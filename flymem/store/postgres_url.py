@@ -1,5 +1,6 @@
 """Reading a PostgreSQL URL without ever repeating its password."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +21,6 @@ _SCHEMA = re.compile(r"[a-z_][a-z0-9_]{0,62}")
 _SEARCH_PATH = re.compile(r"search_path=([^,\s]*)")
 _DEFAULTS = {
     "fallback_application_name": "flymem",
-    "connect_timeout": "10",
     "keepalives_idle": "30",
     "keepalives_interval": "10",
     "keepalives_count": "3",
@@ -53,7 +53,9 @@ def parse_url(url: str) -> Address:
     schema = (schemas or _SEARCH_PATH.findall(given.get("options", "")) or [DEFAULT_SCHEMA])[-1]
     if not _SCHEMA.fullmatch(schema):
         raise InputError("the URL's schema must be 1 to 63 of a-z, 0-9 and _, and not start with a digit")
-    return Address(_shown(given, schema), schema, _DEFAULTS | given | {"client_encoding": "UTF8"})
+    # A parameter would override the variable, so the default has to give way to it here.
+    patience = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or "10"}
+    return Address(_shown(given, schema), schema, _DEFAULTS | patience | given | {"client_encoding": "UTF8"})
 
 
 def _parameters(url: str) -> dict[str, Any] | None:

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from psycopg.conninfo import timeout_from_conninfo
 
 from flymem import Memory
 from flymem.errors import FlymemError, InputError, MismatchError, MissingExtraError, NotFoundError
+from flymem.store.postgres_url import parse_url
 from tests.cli.conftest import flymem  # noqa: F401
 from tests.memory.helpers import opened
 
@@ -129,3 +131,13 @@ def test_a_missing_driver_names_the_extra(url, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(MissingExtraError, match=r"\.\[postgres\]"):
         Memory(url)
+
+
+def test_the_connect_timeout_comes_from_the_url_then_the_environment_then_the_default(monkeypatch):
+    def seconds(query=""):
+        return timeout_from_conninfo(parse_url(f"postgresql:///agents{query}").parameters)
+
+    monkeypatch.delenv("PGCONNECT_TIMEOUT", raising=False)
+    assert seconds() == 10
+    monkeypatch.setenv("PGCONNECT_TIMEOUT", "45")
+    assert (seconds(), seconds("?connect_timeout=7")) == (45, 7)
