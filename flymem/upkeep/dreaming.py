@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from flymem.errors import ConflictError, LimitError, ModelError, NotFoundError
 from flymem.llm import Model, load_model
@@ -13,6 +14,7 @@ from flymem.upkeep import summaries as summarising
 from flymem.upkeep.evidence import evidence_for, priority
 from flymem.upkeep.examiner import Examiner, NoMoreCallsError
 from flymem.upkeep.journal import Journal, derived_id, ids_of
+from flymem.upkeep.replies import UnusableReplyError
 from flymem.upkeep.report import DreamReport, Failure
 from flymem.upkeep.verdicts import Verdict, verdict_on
 
@@ -40,10 +42,12 @@ def dream(
     examiner = Examiner(load_model(model, local_max_tokens=64), budget, progress)
     report = DreamReport(os.urandom(4).hex(), dry_run)
     work = _Dream(memory, examiner, report)
-    with suppress(NoMoreCallsError):
+    try:
         work.check_notes(recheck)
         if summaries:
             work.keep_summaries()
+    except NoMoreCallsError:
+        work.set_aside_unanswered()
     report.calls = examiner.calls
     return report
 
@@ -54,6 +58,8 @@ class _Dream:
         self._examiner = examiner
         self._report = report
         self._journal = Journal(memory, report)
+        self._began = datetime.now(UTC)
+        self._unanswered: list[str] = []
 
     def check_notes(self, recheck: bool) -> None:
         self._memory.save_uses()
@@ -74,13 +80,27 @@ class _Dream:
                 with self._leaving_alone_on_failure(topic.id):
                     summarising.summarise(topic, self._examiner, self._journal)
 
+    def set_aside_unanswered(self) -> None:
+        """Count as checked the notes with unusable replies, or they would use up the next budget too.
+
+        Only for a dream that ran out of calls: otherwise they cost others nothing, and a better model
+        should get them.
+        """
+        if self._unanswered and not self._report.dry_run:
+            self._memory.record_use(checked=self._unanswered, at=self._began)
+
     def _check(self, note: Record, recheck: bool) -> None:
         if len(note.text.encode()) > MAX_NOTE_BYTES:
             raise LimitError(f"a note of more than {MAX_NOTE_BYTES} bytes is too long to judge as one claim")
         evidence = evidence_for(self._memory, note)
         if not recheck and not evidence.is_news_to(note):
             return
-        if verdict := verdict_on(note, evidence, self._examiner):
+        try:
+            verdict = verdict_on(note, evidence, self._examiner)
+        except UnusableReplyError:
+            self._unanswered.append(note.id)
+            raise
+        if verdict:
             self._apply(note, verdict)
             self._report.checked += 1
         if not self._report.dry_run:

@@ -160,3 +160,25 @@ def test_the_command_dreams_and_undoes(flymem, tmp_path, monkeypatch):
         assert memory.get("note").text == report["changes"][0]["after"] == WEST
         assert flymem("dream", store, "--undo", report["id"], "--json").json["restored"] == ["note"]
         assert flymem("dream", store).code == 2
+
+
+def test_a_note_that_gets_only_unusable_replies_does_not_starve_the_others(memory):
+    for name in ("baffling", "plain"):
+        memory.remember(name, id=name, kind="inference", sources=[memory.remember(f"{name} too").id])
+    memory.record_use({"baffling": 9})
+
+    def baffled(prompt):
+        return "Bananas" if "baffling" in prompt else judge(prompt)
+
+    dumped = list(memory.dump())
+    assert dream(memory, baffled, budget=2, dry_run=True).failures and list(memory.dump()) == dumped
+    assert dream(memory, baffled, budget=2).waiting == 1
+    assert actions(dream(memory, baffled, budget=2)) == [("plain", "confirmed")]
+    assert memory.get("baffling").version == 1
+    assert actions(dream(memory, judge, recheck=True)) == [("baffling", "confirmed")]
+
+
+def test_a_note_that_starved_nothing_is_put_to_the_next_model(memory):
+    wrong_note(memory)
+    assert dream(memory, lambda prompt: "Bananas").failures
+    assert actions(dream(memory, judge)) == [("note", "revised")]
