@@ -38,10 +38,6 @@ class CodeRetriever(RowRetriever):
         """Add what `codec.pack` made earlier."""
         self._add(ids, self.codec.checked_codes(codes))
 
-    def codes_of(self, ids: ArrayLike) -> Bytes:
-        with self._lock:
-            return self._index.codes(self._rows_of(ids))
-
     def score(self, vector: ArrayLike, ids: ArrayLike) -> Floats:
         """What a search with this one vector would give these ids."""
         query = as_matrix(np.asarray(vector).reshape(1, -1), self.codec.dim)
