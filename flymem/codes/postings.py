@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids, written
 from flymem.codes.jit import inlined, kernel, signed
+from flymem.codes.locate import lower_bound
 
 SEGMENT_ROWS = 1 << 15
 _LOOSE_ROWS = 1024
@@ -100,11 +101,8 @@ def _invert(starts: Ids, terms: Terms, counts: Bytes) -> tuple[Terms, Ids, NDArr
 @inlined
 def run_of(lists: Lists, segment: int, term: int) -> tuple[np.uint64, np.uint64]:
     """Where the term's postings in this segment start and stop."""
-    low, high = lists.segment_starts[segment], lists.segment_starts[segment + 1]
-    stop = high
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if lists.terms[middle] < term else (low, middle)
-    if low == stop or lists.terms[low] != term:
+    stop = lists.segment_starts[segment + 1]
+    at = lower_bound(lists.terms, term, lists.segment_starts[segment], stop)
+    if at == stop or lists.terms[at] != term:
         return np.uint64(0), np.uint64(0)
-    return np.uint64(lists.term_starts[low]), np.uint64(lists.term_starts[low + 1])
+    return np.uint64(lists.term_starts[at]), np.uint64(lists.term_starts[at + 1])

@@ -4,6 +4,7 @@ import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes.jit import inlined
+from flymem.codes.locate import has_row
 from flymem.codes.simd import bits, load, load_mask, lowest_bit
 
 Score = np.float32
@@ -63,7 +64,7 @@ def offer_rows(
             passing &= passing - 1
             offer(best_ids, best_scores, ids[first + lane], scores[lane])
     for row in range(first + whole, first + count):
-        if scores[row - first] > floor and mask[row >> 3] >> (row & 7) & 1:
+        if scores[row - first] > floor and has_row(mask, row):
             offer(best_ids, best_scores, ids[row], scores[row - first])
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes import top_k
 from flymem.codes.jit import inlined, kernel, signed
+from flymem.codes.locate import has_row
 from flymem.codes.postings import SEGMENT_ROWS, Lists, Terms, run_of
 
 K1 = 1.2
@@ -168,7 +169,7 @@ def search(
     sieve = np.empty(1024, np.uint8)
     _sieve(terms, sieve)
     for row in range(lists.sealed_rows, row_count):
-        if mask[row >> 3] >> (row & 7) & 1:
+        if has_row(mask, row):
             score = _score(documents, row, terms, weights, sieve, per_length)
             if score > 0:
                 top_k.offer(best_ids, best_scores, ids[row], score)

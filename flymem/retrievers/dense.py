@@ -5,6 +5,7 @@ import numpy as np
 from flymem.arrays import Bytes, Floats, Ids, written
 from flymem.codes import top_k
 from flymem.codes.jit import kernel
+from flymem.codes.locate import has_row
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _SCORES_AT_ONCE = 1 << 24
@@ -63,7 +64,7 @@ def _select(
         bar = top_scores[0] - _ROUNDING
         top_k.start(top_ids, top_scores)
         for row in range(len(vectors)):
-            if scores[row] >= bar and mask[row >> 3] >> (row & 7) & 1:
+            if scores[row] >= bar and has_row(mask, row):
                 product = 0.0
                 for at in range(vectors.shape[1]):
                     product += queries[query, at] * vectors[row, at]

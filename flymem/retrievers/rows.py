@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids, with_room, written
 from flymem.codes.jit import inlined, kernel, signed
+from flymem.codes.locate import has_row, lower_bound
 
 Table = NDArray[np.int32]
 
@@ -69,15 +70,6 @@ def _slot(ids: Ids, table: Table, id_: int) -> int:
     return int(slot)
 
 
-@inlined
-def _bisect(ids: Ids, count: int, id_: int) -> int:
-    low, high = 0, count - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ids[middle] < id_ else (low, middle)
-    return low
-
-
 @kernel
 def _enter(ids: Ids, alive: Bytes, table: Table, indexed: int, first: int, stop: int) -> Ids:
     for row in range(first, stop):
@@ -86,7 +78,7 @@ def _enter(ids: Ids, alive: Bytes, table: Table, indexed: int, first: int, stop:
     for row in range(indexed, stop if len(table) else 0):
         slot = _slot(ids, table, ids[row])
         old, table[slot] = table[slot], row
-        if old >= 0 and alive[old >> 3] >> (old & 7) & 1:
+        if old >= 0 and has_row(alive, old):
             alive[old >> 3] ^= 1 << (old & 7)
             replaced[count] = old
             count += 1
@@ -101,7 +93,7 @@ def _find(ids: Ids, count: int, alive: Bytes, table: Table, wanted: Ids) -> Ids:
         id_ = wanted[place]
         row = id_ + lead
         if not (0 <= row < count and _is_live(ids, alive, row, id_)):
-            row = table[_slot(ids, table, id_)] if len(table) else _bisect(ids, count, id_)
+            row = table[_slot(ids, table, id_)] if len(table) else lower_bound(ids, id_, signed(0), count)
             lead = row - id_
             row = row if 0 <= row < count and _is_live(ids, alive, row, id_) else -1
         rows[place] = row
@@ -110,7 +102,7 @@ def _find(ids: Ids, count: int, alive: Bytes, table: Table, wanted: Ids) -> Ids:
 
 @inlined
 def _is_live(ids: Ids, alive: Bytes, row: int, id_: int) -> bool:
-    return bool(ids[np.uint64(row)] == id_ and alive[np.uint64(row >> 3)] >> (row & 7) & 1)
+    return bool(ids[np.uint64(row)] == id_ and has_row(alive, row))
 
 
 @kernel

@@ -7,8 +7,9 @@ the rows are such. BEFORE and AFTER chain the live rows of a session, however se
 import numpy as np
 from numpy.typing import NDArray
 
-from flymem.arrays import Ids
-from flymem.codes.jit import inlined, kernel
+from flymem.arrays import Ids, written
+from flymem.codes.jit import inlined, kernel, signed
+from flymem.codes.locate import lower_bound
 from flymem.memory.search.labels import NO_LABEL, Labels
 from flymem.memory.search.speakers import Speakers
 
@@ -100,12 +101,10 @@ class Timeline:
 
     def _append(self, keys: Ids) -> None:
         start, end = len(self.keys), len(self.keys) + len(keys)
-        if end > len(self._key_buffer):
-            spare = end + end // 8 + 4 - len(self._key_buffer)
-            self._key_buffer = np.concatenate([self._key_buffer, np.zeros(spare, np.int64)])
+        self._key_buffer = written(self._key_buffer, start, keys)
+        if spare := len(self._key_buffer) - self.columns.shape[1]:
             self.columns = np.hstack([self.columns, np.broadcast_to(_BLANK, (len(_BLANK), spare))]).copy("C")
         self.keys = self._key_buffer[:end]
-        self.keys[start:] = keys
 
     def _replace(self, keys: Ids, columns: Ints) -> None:
         self.keys = self._key_buffer = keys
@@ -139,12 +138,7 @@ def _live_rows(known: Ids, columns: Ints, keys: Ids) -> Ids:
 
 @inlined
 def place(known: Ids, key: int) -> int:
-    """`np.searchsorted` for one key, which numba compiles ten times faster."""
-    low, high = 0, len(known)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if known[middle] < key else (low, middle)
-    return low
+    return lower_bound(known, key, signed(0), len(known))
 
 
 @kernel
