@@ -1,4 +1,6 @@
-"""Kill a writer with SIGKILL at random moments, and count what the store has lost.
+"""Kill two writers with SIGKILL at random moments, and count what the store has lost.
+
+Another thread of each writer's own process keeps reading the store through `sqlite3` and copying its folder.
 
 python -m benchmarks.kills [--kills 200]
 """
@@ -6,11 +8,17 @@ python -m benchmarks.kills [--kills 200]
 import argparse
 import multiprocessing
 import random
+import shutil
+import sqlite3
 import tempfile
+import threading
 import time
 import zlib
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
+from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -32,6 +40,7 @@ class Outcome:
     lost: int = 0
     torn: int = 0
     resurrected: int = 0
+    integrity: str = ""
 
 
 def embed(texts: list[str]) -> Floats:
@@ -40,10 +49,24 @@ def embed(texts: list[str]) -> Floats:
     return np.cos(np.outer(seeds, np.arange(64, dtype=np.float32)))
 
 
-def write_until_killed(location: Path | str, life: int, pipe: Connection) -> None:
+def meddle(path: Path, rng: random.Random) -> None:
+    """What a program's own dashboard or backup job does."""
+    while True:
+        time.sleep(rng.uniform(0, 0.003))
+        with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as connection:
+            connection.execute("SELECT count(*) FROM memories").fetchall()
+            if rng.random() < 0.2:
+                with closing(sqlite3.connect(":memory:")) as copy:
+                    connection.backup(copy)
+        with suppress(shutil.Error):
+            shutil.copytree(path.parent, path.parent.with_name("copy"), dirs_exist_ok=True)
+
+
+def write_until_killed(location: Path, life: int, pipe: Connection) -> None:
     """Reports each step once its call has returned. A forget is announced first, as it may not land."""
     rng = random.Random(life)
     memory = Memory(location, namespace=f"life-{life}", embedder=embed)
+    threading.Thread(target=meddle, args=(location, random.Random(life)), daemon=True).start()
     for step in count():
         id = str(step)
         memory.remember(f"note {step} " * rng.randint(1, 50), id=id)
@@ -62,9 +85,9 @@ def write_until_killed(location: Path | str, life: int, pipe: Connection) -> Non
             pipe.send((id, 0))
 
 
-def acknowledged_before_kill(location: Path | str, life: int, rng: random.Random) -> dict[str, int | None]:
+def acknowledged_before_kill(location: Path, life: int) -> dict[str, int | None]:
     """The least version that each id must have: 0 if it is forgotten, and None if that is unknown."""
-    context = multiprocessing.get_context("fork")
+    context, rng = multiprocessing.get_context("fork"), random.Random(life)
     reports, pipe = context.Pipe(duplex=False)
     writer = context.Process(target=write_until_killed, args=(location, life, pipe))
     writer.start()
@@ -94,16 +117,19 @@ def audit(memory: Memory, promised: dict[str, int | None], outcome: Outcome) -> 
     outcome.lost += len(records.keys() - {hit.id for hit in memory.recall("note", k=len(records) + 1)})
 
 
-def run(location: Path | str, kills: int, seed: int) -> Outcome:
+def run(folder: Path, kills: int, seed: int) -> Outcome:
+    location, lives = folder / "store" / "agent.db", range(seed * kills, (seed + 1) * kills)
     with Memory(embedder=embed) as rehearsal:
         rehearsal.warm_up(wait=True)
-    rng, outcome, promises = random.Random(seed), Outcome(kills), []
-    for life in range(kills):
-        promises.append(acknowledged_before_kill(location, life, rng))
-    # Each writer had to recover from the last one's death, and none may have harmed an earlier one's work.
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as killers:
+        promises = list(killers.map(partial(acknowledged_before_kill, location), lives))
+    outcome = Outcome(kills)
+    # Each writer had to recover from another's death, and none may have harmed an earlier one's work.
     with Memory(location, embedder=embed) as memory:
-        for life, promised in enumerate(promises):
+        for life, promised in zip(lives, promises, strict=True):
             audit(memory.scope(f"life-{life}"), promised, outcome)
+    with closing(sqlite3.connect(location)) as connection:
+        [(outcome.integrity,)] = connection.execute("PRAGMA integrity_check(1)")
     return outcome
 
 
@@ -113,8 +139,15 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        outcome = run(Path(folder) / "agent.db", options.kills, options.seed)
-    header = ["Kills", "Acknowledged writes", "Lost", "Half-written batches", "Forgotten but back"]
+        outcome = run(Path(folder), options.kills, options.seed)
+    header = [
+        "Kills",
+        "Acknowledged writes",
+        "Lost",
+        "Half-written batches",
+        "Forgotten but back",
+        "`integrity_check`",
+    ]
     print_table(header, [astuple(outcome)])
 
 

@@ -13,6 +13,10 @@ class LimitError(InputError):
     """Input past a stated limit of size or nesting."""
 
 
+class ExpiredError(InputError):
+    """A new memory whose time to expire has passed."""
+
+
 class DataError(InputError):
     """A file that is missing, truncated or not in the format expected."""
 
@@ -31,6 +35,13 @@ class ModelError(FlymemError):
 
 class StoreError(FlymemError):
     """The database could not be read or written."""
+
+
+class DamageError(StoreError):
+    """The store holds bytes that flymem cannot have written."""
+
+    def __str__(self) -> str:
+        return f"The store is damaged ({self.args[0]}). Restore a backup, or try SQLite's `.recover`."
 
 
 class MismatchError(StoreError):

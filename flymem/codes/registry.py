@@ -2,6 +2,7 @@
 
 import io
 import re
+from tokenize import TokenError
 from zipfile import BadZipFile
 
 import numpy as np
@@ -48,5 +49,14 @@ def load_codec(dumped: bytes) -> Codec:
         with np.load(io.BytesIO(dumped)) as state:
             family, size = parse_code(str(state["name"]))
             return _FAMILIES[family].from_state(size, state)
-    except (BadZipFile, EOFError, KeyError, ValueError) as error:
+    except (
+        BadZipFile,
+        EOFError,
+        KeyError,
+        OSError,
+        RuntimeError,
+        SyntaxError,
+        TokenError,
+        ValueError,
+    ) as error:
         raise DataError(f"the stored projection is damaged ({error}); `reindex` makes a new one") from error

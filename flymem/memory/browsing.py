@@ -1,6 +1,5 @@
 """Reading records without a query. None of it needs the embedder."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +8,9 @@ from flymem.memory.columns import rows_matching
 from flymem.memory.engine import Engine
 from flymem.memory.filters import Condition
 from flymem.memory.records import Record, Stats, is_live
+from flymem.memory.spool import Spool
 from flymem.memory.times import clock
-from flymem.store import FORMAT, Reader, Row, Store
+from flymem.store import FORMAT, Row, Store
 
 
 def page(
@@ -25,21 +25,18 @@ def page(
     return [row for row in rows_matching(rows, condition) if is_live(row, now)]
 
 
-def with_history(reader: Reader, rows: list[Row]) -> Iterator[list[Record]]:
-    """For each row, all of its versions, oldest first."""
-    earlier = defaultdict(list)
-    for old in reader.history([row.key for row in rows if row.version > 1]):
-        earlier[old.key, old.id].append(old)
-    for row in rows:
-        versions = [old for old in earlier[row.key, row.id] if old.version < row.version]
-        yield [Record(reader.namespace, version) for version in (*versions, row)]
-
-
-def dump(reader: Reader) -> Iterator[dict[str, Any]]:
-    for batch in reader.scan():
-        now = clock()
-        for *earlier, current in with_history(reader, [r for r in map(Row._make, batch) if is_live(r, now)]):
-            yield current.to_dict() | {"history": [version.to_dict() for version in earlier]}
+def dump(store: Store, namespaces: list[str] | None) -> Iterator[dict[str, Any]]:
+    """The store at one moment. It is copied out first, so a slow consumer holds up no erasure."""
+    with store.snapshot(clock(), namespaces) as readers:
+        batches = Spool(
+            (reader.namespace, reader.versions(rows)) for reader in readers for rows in reader.all_rows()
+        )
+    return (
+        Record(namespace, row).to_dict() | {"history": [Record(namespace, old).to_dict() for old in earlier]}
+        for namespace, histories in batches
+        for *earlier, row in histories
+        if is_live(row, clock())
+    )
 
 
 def stats(store: Store) -> Stats:

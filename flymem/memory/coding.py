@@ -16,7 +16,7 @@ from flymem.codes import Codec, load_codec, make_codec, parse_code
 from flymem.embedders import DEFAULT_MODEL, Embedder, load_embedder
 from flymem.errors import MismatchError
 from flymem.memory.search import split_pieces
-from flymem.store import Profile, Store
+from flymem.store import Profile, Store, decoding, random_version
 
 PROBES = 4
 # Between unit vectors; a cosine of 0.998. Hardware and batching move a vector less, and quantising more.
@@ -46,15 +46,17 @@ class Coding:
         return [packed[start:end] for start, end in pairwise(ends)]
 
 
-def new_profile(epoch: int, embedder: Embedder, code: str | None) -> Profile:
+def new_profile(embedder: Embedder, code: str | None) -> Profile:
     vectors = embedder(NEUTRAL)
     dim = vectors.shape[1]
     codec = make_codec(code or f"compact-{max(48, dim // 8)}", dim, centre=vectors.mean(axis=0))
-    return Profile(epoch, embedder.name, codec.name, vectors[:PROBES].astype("<f4").tobytes(), codec.dump())
+    probes = vectors[:PROBES].astype("<f4").tobytes()
+    return Profile(random_version(), embedder.name, codec.name, probes, codec.dump())
 
 
 def coding_of(profile: Profile, embedder: Embedder) -> Coding:
-    return Coding(profile.epoch, profile.embedder, embedder, load_codec(profile.codec or b""))
+    with decoding():
+        return Coding(profile.epoch, profile.embedder, embedder, load_codec(profile.codec or b""))
 
 
 def dimension_of(profile: Profile) -> int | None:
@@ -123,12 +125,12 @@ class Coder:
         name = self._embedder.name if self._embedder else profile.embedder
         noted = profile._replace(embedder=name, code=self._code or profile.code)
         if noted != profile:
-            self._replace(profile, noted._replace(epoch=profile.epoch + 1))
+            self._replace(profile, noted._replace(epoch=random_version()))
 
     def _settled_profile(self) -> Profile:
         while (profile := self._store.profile()).codec is None:
             embedder, code = self.embedder_for(profile), self._code or profile.code
-            self._replace(profile, new_profile(profile.epoch + 1, embedder, code))
+            self._replace(profile, new_profile(embedder, code))
         return profile
 
     def _replace(self, old: Profile, new: Profile) -> None:
@@ -144,7 +146,8 @@ class Coder:
             raise self._mismatch("embedder", repr(profile.embedder), repr(name))
 
     def _check_probes(self, profile: Profile, embedder: Embedder) -> None:
-        stored = np.frombuffer(profile.probes or b"", "<f4").reshape(PROBES, -1)
+        with decoding():
+            stored = np.frombuffer(profile.probes or b"", "<f4").reshape(PROBES, -1)
         found = embedder(NEUTRAL[:PROBES])
         if found.shape != stored.shape or np.linalg.norm(found - stored, axis=1).max() > PROBE_TOLERANCE:
             theirs, ours = (

@@ -140,8 +140,11 @@ def _fill(fields: Mapping[Field, Values], slots: Ids, batch: Batch) -> None:
     objects = []
     if any(field.key is not None for field in fields):
         objects = json.loads(f"[{','.join(text or '{}' for text in batch['metadata'])}]")
-    for (column, key), values in fields.items():
+    for (column, key, against), values in fields.items():
         if key is None:
-            values.put(slots, [MISSING if value is None else value for value in batch[column]])
+            found = [MISSING if value is None else value for value in batch[column]]
         else:
-            values.put(slots, [metadata_value(metadata, key) for metadata in objects])
+            found = [metadata_value(metadata, key) for metadata in objects]
+        if against is not None:
+            found = [(v > against) - (v < against) if isinstance(v, str) else MISSING for v in found]
+        values.put(slots, found)

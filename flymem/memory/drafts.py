@@ -1,7 +1,7 @@
 """From what a caller passes to rows that are checked, but have no key or codes yet."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ from flymem.errors import InputError, LimitError
 from flymem.memory import checks
 from flymem.memory.arguments import KINDS, STATUSES, Item
 from flymem.memory.limits import MAX_SOURCES, MAX_TEXT_CHARS
-from flymem.memory.times import as_expiry, as_instant, clock, instant_and_offset
+from flymem.memory.times import as_expiry, as_future_expiry, as_instant, clock, instant_and_offset
 from flymem.store import Row
 
 Parsers = Mapping[str, tuple[str, Callable[[Any], Any]]]
@@ -22,6 +22,7 @@ class Draft:
     named: bool  # the caller chose the id, so it may exist
     dated: bool  # the caller gave `at`
     history: tuple[Row, ...] | None  # not None if it comes from a dump
+    made: int
     codes: bytes = b""
 
 
@@ -55,9 +56,14 @@ REVISABLE: Parsers = {
     "status": ("status", lambda value: checks.checked_choice(value, "status", STATUSES)),
     "derived": ("derived", lambda value: int(checks.checked_flag(value, "derived"))),
 }
-_REMEMBERED: Parsers = {**REVISABLE, "id": ("id", _optional(checks.checked_name, "id"))}
+_REMEMBERED: Parsers = {
+    **REVISABLE,
+    "id": ("id", _optional(checks.checked_name, "id")),
+    "expires": ("expires", as_future_expiry),
+}
 _DUMPED: Parsers = {
     **_REMEMBERED,
+    **REVISABLE,  # A dump can hold what has expired since it was taken.
     "namespace": ("namespace", _optional(checks.checked_name, "namespace")),
     "created_at": ("created", lambda value: as_instant(value, "created_at")),
     "updated_at": ("updated", lambda value: as_instant(value, "updated_at")),
@@ -98,9 +104,30 @@ def drafts_of(items: Iterable[Item], namespace: str, *, dumped: bool = False) ->
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise InputError(f"give a list of memories, not one {type(items).__name__}; `remember` takes one")
     for item in items:
-        fields = _fields_of(item)
+        fields = _fields_of(item, dumped)
         if fields is not None:
             yield draft_of(fields, namespace, _DUMPED if dumped else _REMEMBERED)
+
+
+def confined(drafts: Iterable[Draft], own: str, named: Collection[str] | None) -> Iterator[Draft]:
+    """Keep drafts in the namespace `own`, or in those that the call has `named`.
+
+    A draft whose item gave no namespace has none yet. Without `named`, one namespace's dump moves in.
+    """
+    met: set[str] = set()
+    for draft in drafts:
+        if named is None and draft.namespace:
+            met.add(draft.namespace)
+            if len(met) > 1:
+                raise InputError(
+                    f"the memories are of several namespaces, which would be mixed in {own!r}. To keep them "
+                    "apart, open the store without a namespace; or else take one namespace at a time"
+                )
+        if named is None or not draft.namespace:
+            draft.namespace = own
+        elif draft.namespace != own and draft.namespace not in named:
+            raise InputError(f"a memory is of namespace {draft.namespace!r}, which is not among `namespaces`")
+        yield draft
 
 
 def check_memory(item: Item) -> None:
@@ -110,7 +137,7 @@ def check_memory(item: Item) -> None:
 
 def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REMEMBERED) -> Draft:
     values = _DEFAULTS.copy()
-    values["instant"] = values["created"] = values["updated"] = clock()
+    values["instant"] = values["created"] = values["updated"] = made = clock()
     column_values(fields, parsers, values)
     if values["text"] is None:
         raise InputError("a memory needs `text`, or `role` and `content`")
@@ -124,7 +151,7 @@ def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REME
     values["version"] = len(history or ()) + 1
     row = Row._make(values.values())
     check_text(row)
-    return Draft(namespace, row, named, "at" in fields, history)
+    return Draft(namespace, row, named, "at" in fields, history, made)
 
 
 def _history(versions: Any) -> tuple[Row, ...]:
@@ -135,7 +162,7 @@ def _history(versions: Any) -> tuple[Row, ...]:
     return tuple(draft_of(v, "", _DUMPED).row._replace(version=n) for n, v in enumerate(versions, 1))
 
 
-def _fields_of(item: Item) -> Mapping[str, Any] | None:
+def _fields_of(item: Item, dumped: bool) -> Mapping[str, Any] | None:
     if isinstance(item, str):
         return {"text": item}
     if not isinstance(item, (dict, Mapping)):
@@ -143,7 +170,10 @@ def _fields_of(item: Item) -> Mapping[str, Any] | None:
     if "text" in item or "role" not in item:
         return item
     text = _message_text(item.get("content"))
-    own = {name: value for name, value in item.items() if name in _DUMPED and name != "status"}
+    # A chat API has its own meaning for `status`, and for what a dump calls `created_at` or `version`.
+    own = {
+        n: v for n, v in item.items() if (n in _REMEMBERED and n != "status") or (dumped and n == "namespace")
+    }
     return {"speaker": item.get("name") or item["role"], **own, "text": text} if text.strip() else None
 
 

@@ -1,16 +1,19 @@
 """The rules of history and of sources, applied to one namespace inside a transaction."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 
 from flymem.errors import InputError, NotFoundError
+from flymem.memory.derivation import erase_derived, is_copy
 from flymem.memory.drafts import Draft
-from flymem.memory.records import is_live, sources_of
+from flymem.memory.records import Record, is_live, metadata_of, sources_of
 from flymem.memory.times import clock
 from flymem.memory.values import canonical
 from flymem.store import Reader, Row, Writer
 
 ADDED, REVISED, UNCHANGED = range(3)
+
+# What to do with an id that exists: "keep", "revise", or keep it and show it to a function.
+Existing = str | Callable[[Record], object]
 
 _COMPARED = ("text", "speaker", "session", "instant", "utc_offset", "kind", "importance", "sources", "status")
 _KEPT = ("key", "created", "updated", "version", "uses", "last_used", "last_checked")
@@ -29,16 +32,21 @@ def has_codes_for(old: Row | None, text: str) -> bool:
     return old is not None and old.codes is not None and old.text == text
 
 
-def put(writer: Writer, drafts: Sequence[Draft], *, keep: bool) -> list[tuple[Row, int]]:
+def put(writer: Writer, drafts: Sequence[Draft], existing: Existing) -> list[tuple[Row, int]]:
     """Add or revise each in turn. Returns the rows as they now stand, and what happened to each."""
     known = _claim_ids(writer, [draft.row.id for draft in drafts if draft.named])
     pending: list[Row] = []
     results = []
     for draft in drafts:
         old = known.get(draft.row.id)
+        if old is None and not is_live(draft.row, draft.made):
+            results.append((draft.row, UNCHANGED))
+            continue
         if old is None:
             row, outcome = _placed(writer, draft, pending), ADDED
-        elif keep:
+        elif existing != "revise":
+            if callable(existing):
+                existing(Record(writer.namespace, old))
             row, outcome = old, UNCHANGED
         else:
             _flush(writer, pending)
@@ -71,23 +79,32 @@ def revise(writer: Writer, old: Row, new: Row, codes: bytes) -> list[Row]:
 def forget(writer: Writer, rows: Sequence[Row], absent_ids: Sequence[str] = ()) -> int:
     """Delete rows and all that was derived from them, or from `absent_ids`, which may have expired."""
     ids = [*(row.id for row in rows), *absent_ids]
-    doomed = [*rows, *_dependants(writer, ids, lambda row, _: bool(row.derived))]
-    writer.delete([row.key for row in doomed])
+    doomed = [*rows, *erase_derived(writer, ids, lambda version: bool(version.derived))]
+    writer.delete([row.key for row in rows])
     _flag_dependants(writer, [row.id for row in doomed])
     now = clock()
     return sum(is_live(row, now) for row in doomed)
 
 
+def expire(writer: Writer, rows: Iterable[Row], now: int) -> None:
+    """Delete those of `rows` that have expired, and the copies that upkeep made of their text."""
+    expired = [row for row in rows if not is_live(row, now)]
+    writer.delete([row.key for row in expired])
+    erase_derived(writer, [row.id for row in expired], is_copy)
+
+
 def _claim_ids(writer: Writer, ids: Sequence[str]) -> dict[str, Row]:
     """The live rows with these ids. An expired one is deleted, so that its history is not inherited."""
     now, rows = clock(), writer.by_ids(ids)
-    writer.delete([row.key for row in rows.values() if not is_live(row, now)])
-    return {id: row for id, row in rows.items() if is_live(row, now)}
+    if all(is_live(row, now) for row in rows.values()):
+        return rows
+    expire(writer, rows.values(), now)
+    return writer.by_ids(ids)
 
 
 def _placed(writer: Writer, draft: Draft, pending: list[Row]) -> Row:
     codes = None if draft.row.codes is None else _required(draft.codes)
-    row = Row._make((writer.new_key(), *draft.row[1:-1], codes))
+    row = draft.row._replace(key=writer.new_key(), codes=codes)
     if draft.history:
         writer.archive([old._replace(key=row.key, id=row.id) for old in draft.history])
     # A dump can cite memories that have since expired.
@@ -120,11 +137,7 @@ def _replacement(old: Row, draft: Draft) -> Row:
 def _differs(old: Row, new: Row) -> bool:
     if any(getattr(old, name) != getattr(new, name) for name in (*_COMPARED, "derived", "codes")):
         return True
-    return old.metadata != new.metadata and _metadata_of(old) != _metadata_of(new)
-
-
-def _metadata_of(row: Row) -> object:
-    return canonical(json.loads(row.metadata or "{}"))
+    return old.metadata != new.metadata and canonical(metadata_of(old)) != canonical(metadata_of(new))
 
 
 def _next_version(writer: Writer, old: Row, new: Row) -> Row:
@@ -143,17 +156,12 @@ def _check_sources(writer: Writer, row: Row, known: Iterable[str] = ()) -> None:
 
 
 def _flag_dependants(writer: Writer, ids: Sequence[str]) -> list[Row]:
-    resting = _dependants(writer, ids, lambda row, changed: not changed.isdisjoint(sources_of(row)))
-    unflagged = [row for row in resting if row.status != "flagged"]
-    return [_next_version(writer, row, row._replace(status="flagged")) for row in unflagged]
-
-
-def _dependants(writer: Writer, ids: Sequence[str], follows: Callable[[Row, set[str]], bool]) -> list[Row]:
-    """The rows that cite these ids and pass `follows`, then those that cite them, and so on."""
-    seen, found = set(ids), []
+    """Flag the rows that rest on these ids, then those that rest on them, and so on."""
+    seen, resting = set(ids), []
     while ids:
-        rows = [row for row in writer.citing(ids) if row.id not in seen and follows(row, seen)]
+        rows = [r for r in writer.citing(ids) if r.id not in seen and not seen.isdisjoint(sources_of(r))]
         ids = [row.id for row in rows]
         seen.update(ids)
-        found += rows
-    return found
+        resting += rows
+    unflagged = [row for row in resting if row.status != "flagged"]
+    return [_next_version(writer, row, row._replace(status="flagged")) for row in unflagged]

@@ -7,11 +7,11 @@ from functools import partial
 
 from flymem.embedders import Embedder, Reranker
 from flymem.errors import ErasureError, StoreError
+from flymem.memory import editing
 from flymem.memory.cache import NamespaceCache
 from flymem.memory.coding import Coder
 from flymem.memory.filters import Condition
 from flymem.memory.loaded import LoadedNamespace
-from flymem.memory.records import is_live
 from flymem.memory.times import clock
 from flymem.memory.usage import Usage
 from flymem.store import Store, Transaction
@@ -81,11 +81,13 @@ class Engine:
         self._next_tidy = 0.0 if blocked and not self._next_tidy else started + pause
 
     def close(self) -> None:
-        with suppress(StoreError):  # Counts of use are not worth failing to close a read-only store.
-            self.usage.save()
-        self.tidy(force=True)
-        self.store.database.close()
-        self.cache.clear()
+        try:
+            with suppress(StoreError):  # Counts of use are not worth failing to close a read-only store.
+                self.usage.save()
+            self.tidy(force=True)
+        finally:
+            self.store.database.close()
+            self.cache.clear()
 
     def _delete_expired(self) -> None:
         now = clock()
@@ -94,4 +96,4 @@ class Engine:
                 for namespace in sorted(expired):
                     writer = transaction.writer(namespace)
                     for rows in writer.in_batches(expired[namespace]):
-                        writer.delete([row.key for row in rows if not is_live(row, now)])
+                        editing.expire(writer, rows, now)

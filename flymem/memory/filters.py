@@ -8,6 +8,7 @@ from flymem.memory.arguments import KINDS, Filters
 from flymem.memory.checks import checked_choice, checked_json, checked_names
 from flymem.memory.limits import MAX_CONDITIONS, MAX_DEPTH
 from flymem.memory.times import as_instant
+from flymem.memory.values import ORDERED_CHARS
 
 RANGES = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = ("$eq", "$ne", *RANGES, "$in", "$nin")
@@ -16,6 +17,7 @@ _OPERATORS = ("$eq", "$ne", *RANGES, "$in", "$nin")
 class Field(NamedTuple):
     column: str
     key: str | None = None  # within `metadata`
+    against: str | None = None  # the field then holds -1, 0 or 1: how each string compares with this one
 
 
 class Comparison(NamedTuple):
@@ -107,4 +109,6 @@ def _comparison(key: str, operator: str, operand: Any) -> Comparison:
     checked_json(operand, f"the filter on {key!r}")
     if operator in ("$eq", "$ne"):
         operator, operand = "$in" if operator == "$eq" else "$nin", [operand]
+    elif isinstance(operand, str) and len(operand) > ORDERED_CHARS:
+        return Comparison(Field("metadata", key, operand), operator, 0)
     return Comparison(Field("metadata", key), operator, operand)

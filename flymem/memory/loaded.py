@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from flymem.arrays import Ids
+from flymem.errors import DamageError
 from flymem.memory.coding import Coder, Coding
 from flymem.memory.columns import Batch, Columns, as_batch, instants_of
 from flymem.memory.filters import Condition
 from flymem.memory.heap import release_freed_memory
 from flymem.memory.search import SearchIndex
 from flymem.memory.times import clock
-from flymem.store import SCAN_ROWS, Store
+from flymem.store import SCAN_ROWS, Store, decoding
 
 _NEVER = 2**63
 _INDEXED_COLUMNS = ("text", "speaker", "session", "instant", "utc_offset", "codes")
@@ -33,6 +34,13 @@ class Searchable:
             kept = [row for row, codes in enumerate(batch["codes"]) if codes is not None]
             batch = {name: [column[row] for row in kept] for name, column in batch.items()}
         if batch["key"]:
+            # The kernels check no bounds.
+            sizes, width = set(map(len, batch["codes"])), self.coding.codec.code_bytes
+            if (
+                any(size % width or not size for size in sizes)
+                or not 0 <= min(batch["key"]) <= max(batch["key"]) < 2**40
+            ):
+                raise DamageError("a memory's code or position cannot be used")
             self.index.add(
                 np.array(batch["key"], np.int64),
                 list(batch["text"]),
@@ -75,8 +83,9 @@ class LoadedNamespace:
             return
         keys = self.reader.changed_keys(self.version, version) if self._searchable or self._columns else None
         try:
-            if keys is None or not self._apply(keys, version):
-                self._drop()
+            with decoding():
+                if keys is None or not self._apply(keys, version):
+                    self._drop()
         except BaseException:
             self._drop()
             raise
@@ -91,6 +100,7 @@ class LoadedNamespace:
         self._drop_expired()
         return self._searchable
 
+    @decoding()
     def select(self, condition: Condition, *, indexed: bool = False) -> Ids:
         if self._columns is None or self._columns.wasteful:
             columns = Columns(self._scan)
@@ -108,8 +118,9 @@ class LoadedNamespace:
         for batch in self._scan((*_INDEXED_COLUMNS, "expires")):
             if self._store.epoch() != searchable.coding.epoch:
                 return None
-            searchable.put(batch)
-            self._watch_expiries(batch)
+            with decoding():
+                searchable.put(batch)
+                self._watch_expiries(batch)
         return searchable
 
     def _apply(self, keys: list[int], version: int) -> bool:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
+from enum import Enum
 from typing import Any, Self, Unpack
 
 from flymem.arrays import as_texts, positive_int
@@ -24,7 +25,7 @@ from flymem.memory.checks import (
     checked_text,
 )
 from flymem.memory.context import Context, TokenCounter, confidence_in, estimate_tokens, joined, render
-from flymem.memory.drafts import REVISABLE, column_values, draft_of, drafts_of
+from flymem.memory.drafts import REVISABLE, column_values, confined, draft_of, drafts_of
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
 from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
@@ -34,7 +35,7 @@ from flymem.memory.records import Hit, Ingested, Record, Stats
 from flymem.memory.search import shipped_weights
 from flymem.memory.times import as_expiry, as_instant, clock
 from flymem.memory.warming import warm_up
-from flymem.store import InRam, Location, Reader, open_store
+from flymem.store import InRam, Location, Reader, as_path, open_store
 
 Model = str | os.PathLike[str] | EmbedFunction
 # The class has a method named `list`, which hides the builtin from its annotations.
@@ -42,6 +43,12 @@ Records = list[Record]
 Hits = list[Hit]
 Names = list[str]
 HitLists = list[Hits]
+
+
+class _Unnamed(Enum):
+    """No namespace was given. `None` is an error, so that a missing user's id cannot open the whole store."""
+
+    DEFAULT = "default"
 
 
 class Memory:
@@ -55,14 +62,15 @@ class Memory:
         self,
         location: Location = InRam.IN_RAM,
         *,
-        namespace: str = "default",
+        namespace: str | _Unnamed = _Unnamed.DEFAULT,
         embedder: Model | None = None,
         code: str | None = None,
         reranker: str | Reranker | None = None,
         create: bool = True,
         cache_bytes: int = 2**30,
     ) -> None:
-        self._namespace = checked_name(namespace, "namespace")
+        self._confined = namespace is not _Unnamed.DEFAULT
+        self._namespace = checked_name(namespace, "namespace") if self._confined else "default"
         choices = *_choices(embedder, code), None if reranker is None else load_reranker(reranker)
         budget = checked_count(cache_bytes, "cache_bytes")
         self._shared = Engine(open_store(location, create=create), *choices, budget)
@@ -75,7 +83,8 @@ class Memory:
     def scope(self, namespace: str) -> Self:
         """The same store under another namespace, given in full. Closing it leaves this one open."""
         scope = copy.copy(self)
-        scope._namespace, scope._is_scope = checked_name(namespace, "namespace"), True
+        scope._namespace = checked_name(namespace, "namespace")
+        scope._is_scope = scope._confined = True
         return scope
 
     def remember(
@@ -97,14 +106,29 @@ class Memory:
         return saving.remember(self._engine, self._namespace, drafts_of(items, self._namespace), progress)
 
     def ingest(
-        self, items: Iterable[Item], *, existing: str = "keep", progress: Progress | None = None
+        self,
+        items: Iterable[Item],
+        *,
+        existing: editing.Existing = "keep",
+        namespaces: Iterable[str] | None = None,
+        progress: Progress | None = None,
     ) -> Ingested:
         """`remember_many` for a stream of any size, in flat memory, and the inverse of `dump`.
 
-        An item can name its own namespace. Ids that exist are left alone, unless `existing="revise"`.
+        Ids that exist are left alone, unless `existing="revise"`. A function as `existing` is shown each such
+        memory under the write lock, and can call everything off by raising.
+
+        An item goes to the namespace that it names, if `namespaces` lists that or the store was opened with
+        none. Otherwise it stays in this one.
         """
-        keep = checked_choice(existing, "existing", ("keep", "revise")) == "keep"
-        return saving.ingest(self._engine, drafts_of(items, self._namespace, dumped=True), keep, progress)
+        if not callable(existing):
+            checked_choice(existing, "existing", ("keep", "revise"))
+        if namespaces is None and not self._confined:
+            drafts = drafts_of(items, self._namespace, dumped=True)
+        else:
+            named = None if namespaces is None else set(checked_names(namespaces, "a namespace"))
+            drafts = confined(drafts_of(items, "", dumped=True), self._namespace, named)
+        return saving.ingest(self._engine, drafts, existing, progress)
 
     def recall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
         """The `k` best memories among those that pass the filters, best first."""
@@ -162,7 +186,7 @@ class Memory:
         """Every version, oldest first and the current one last. Empty if there is no such memory."""
         reader = self._reader
         rows = editing.live_rows(reader, [checked_name(id, "id")])
-        return next(browsing.with_history(reader, [*rows.values()]), [])
+        return [Record(self._namespace, row) for found in reader.versions([*rows.values()]) for row in found]
 
     def list(self, limit: int | None = None, offset: int = 0, **filters: Unpack[Filters]) -> Records:
         """Memories in the order remembered, indexed or not."""
@@ -226,10 +250,17 @@ class Memory:
         return browsing.stats(self._engine.store)
 
     def dump(self, namespaces: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
-        """Every memory of the store, or of `namespaces`, with its history, ready for JSON."""
-        store = self._engine.store
-        names = self.namespaces() if namespaces is None else checked_names(namespaces, "a namespace")
-        return (item for name in names for item in browsing.dump(store.reader(name)))
+        """The memories as they are at this moment, with their history, ready for JSON.
+
+        It covers `namespaces`, or else the namespace that this `Memory` was given, or else the whole store.
+        """
+        own = [self._namespace] if self._confined else None
+        names = own if namespaces is None else checked_names(namespaces, "a namespace")
+        return browsing.dump(self._engine.store, names)
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the whole store as it is at this moment, codes included, to a file that opens as a store."""
+        self._engine.store.database.backup(as_path(path))
 
     def reindex(
         self, *, embedder: Model | None = None, code: str | None = None, progress: Progress | None = None

@@ -17,7 +17,7 @@ from flymem.memory.loaded import LoadedNamespace
 from flymem.memory.records import Hit, is_live
 from flymem.memory.search import RERANK_DEPTH, Ranking, rerank
 from flymem.memory.stream import as_stream
-from flymem.memory.times import as_datetime, clock
+from flymem.memory.times import as_datetime, as_instant, clock
 from flymem.store import Row
 
 _RETRIES = 3
@@ -40,6 +40,7 @@ class Recall:
         self._depth = max(self._k, RERANK_DEPTH) if engine.reranker else self._k
         self._condition = parse_filters(filters)
         self._now = datetime.now(UTC) if now is None else as_datetime(now, "now")
+        as_instant(self._now, "now")  # It may be stored, as the time of a use.
         self._namespaces = [namespace] if namespaces is None else checked_names(namespaces, "a namespace")
         self._vectors: dict[tuple[int, str], Floats] = {}
 

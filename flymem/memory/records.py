@@ -1,13 +1,17 @@
 """What `Memory` returns."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from flymem.errors import DamageError
 from flymem.memory.search import Ranking
 from flymem.memory.times import to_datetime
 from flymem.store import Row
+
+T = TypeVar("T")
 
 _EXPORTED = (
     *("namespace", "id", "text", "speaker", "session", "at", "metadata", "expires", "kind", "importance"),
@@ -49,7 +53,7 @@ class Record:
     @property
     def metadata(self) -> dict[str, Any]:
         """A fresh copy: use `revise` to change it."""
-        return json.loads(self._row.metadata) if self._row.metadata else {}
+        return metadata_of(self._row)
 
     @property
     def expires(self) -> datetime | None:
@@ -168,12 +172,23 @@ class Stats:
     namespaces: dict[str, int]
 
 
+def metadata_of(row: Row) -> dict[str, Any]:
+    return _decoded(row.metadata, dict) if row.metadata else {}
+
+
 def sources_of(row: Row) -> tuple[str, ...]:
-    return tuple(json.loads(row.sources)) if row.sources else ()
+    return tuple(_decoded(row.sources, list)) if row.sources else ()
 
 
 def is_live(row: Row, now: int) -> bool:
     return row.expires is None or row.expires > now
+
+
+def _decoded(text: str, kind: type[T]) -> T:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), kind):
+            return value
+    raise DamageError("a memory's metadata or sources are not the JSON that was written")
 
 
 def _moment(instant: int | None, offset: int = 0) -> datetime | None:

@@ -23,7 +23,7 @@ def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progres
     store, progress = engine.store, checked_function(progress, "progress")
     old = store.profile()
     model = embedder or engine.coder.embedder_for(old)
-    profile = new_profile(old.epoch + 1, model, code or old.code)
+    profile = new_profile(model, code or old.code)
     coding = coding_of(profile, model)
     with closing(Scratch()) as scratch:
         for namespace in store.namespaces(clock()):
@@ -46,8 +46,8 @@ def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progres
 
 
 def _recoded(reader: Reader, coding: Coding, scratch: Scratch) -> Iterator[list[tuple[int, bytes]]]:
-    for batch in reader.scan(("text", "codes")):
-        indexed = [(key, text) for key, text, codes in batch if codes is not None]
+    for rows in reader.all_rows():
+        indexed = [(row.key, row.text) for row in rows if row.codes is not None]
         for start in range(0, len(indexed), _TEXTS_AT_ONCE):
             keys, texts = zip(*indexed[start : start + _TEXTS_AT_ONCE], strict=True)
             yield list(zip(keys, scratch.computed(texts, coding.encode), strict=True))

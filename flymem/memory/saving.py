@@ -1,28 +1,26 @@
 """Writing: embed first with no lock held, then commit, and start over if the codes went stale meanwhile."""
 
-import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
-from flymem.errors import ConflictError, NotFoundError, StoreError
+from flymem.errors import ConflictError, NotFoundError
 from flymem.memory import editing
 from flymem.memory.arguments import Progress
 from flymem.memory.checks import checked_count, checked_function
 from flymem.memory.drafts import Draft, check_text
-from flymem.memory.editing import StaleCodesError
+from flymem.memory.editing import Existing, StaleCodesError
 from flymem.memory.engine import Engine
 from flymem.memory.records import Ingested, Record
+from flymem.memory.spool import Spool
 from flymem.store import Reader, Row, Transaction
 
 T = TypeVar("T")
 
 _BATCH_ITEMS = 1024
 _BATCH_CHARS = 2_000_000
-_SPOOL_IN_RAM_BYTES = 4 * 2**20
 
 
 @dataclass
@@ -34,43 +32,25 @@ class _Batch:
         return [draft for drafts in self.drafts.values() for draft in drafts if draft.row.codes is not None]
 
 
-class _Spool:
-    """Batches in a temporary file that has no name, and so goes with the process."""
-
-    def __init__(self, batches: Iterable[_Batch], stack: ExitStack) -> None:
-        self._file = stack.enter_context(SpooledTemporaryFile(_SPOOL_IN_RAM_BYTES))  # noqa: SIM115
-        self._count = 0
-        for batch in batches:
-            try:
-                pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
-                self._file.flush()
-            except OSError as error:
-                raise StoreError(f"cannot hold the import in the temporary folder: {error}") from error
-            self._count += 1
-
-    def __iter__(self) -> Iterator[_Batch]:
-        self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._count))
-
-
 def remember(
     engine: Engine, namespace: str, drafts: Iterable[Draft], progress: Progress | None
 ) -> list[Record]:
     def apply(transaction: Transaction, batches: Iterable[_Batch]) -> list[Record]:
-        return [Record(namespace, row) for row, _ in _put(transaction, batches, keep=False)]
+        return [Record(namespace, row) for row, _ in _put(transaction, batches, "revise")]
 
     return _save(engine, list(drafts), False, progress, list, apply)
 
 
-def ingest(engine: Engine, drafts: Iterable[Draft], keep: bool, progress: Progress | None) -> Ingested:
+def ingest(
+    engine: Engine, drafts: Iterable[Draft], existing: Existing, progress: Progress | None
+) -> Ingested:
     def apply(transaction: Transaction, batches: Iterable[_Batch]) -> Ingested:
         counts = [0, 0, 0]
-        for _, outcome in _put(transaction, batches, keep):
+        for _, outcome in _put(transaction, batches, existing):
             counts[outcome] += 1
         return Ingested(*counts)
 
-    with ExitStack() as stack:
-        return _save(engine, drafts, keep, progress, lambda batches: _Spool(batches, stack), apply)
+    return _save(engine, drafts, existing != "revise", progress, Spool, apply)
 
 
 def revise(
@@ -170,11 +150,13 @@ def _lacking_codes(engine: Engine, batch: _Batch, keep: bool) -> list[Draft]:
     ]
 
 
-def _put(transaction: Transaction, batches: Iterable[_Batch], keep: bool) -> Iterator[tuple[Row, int]]:
+def _put(
+    transaction: Transaction, batches: Iterable[_Batch], existing: Existing
+) -> Iterator[tuple[Row, int]]:
     for batch in batches:
         _check_epoch(transaction, batch.epoch)
         for namespace, drafts in batch.drafts.items():
-            yield from editing.put(transaction.writer(namespace), drafts, keep=keep)
+            yield from editing.put(transaction.writer(namespace), drafts, existing)
 
 
 def _check_epoch(transaction: Transaction, epoch: int | None) -> None:

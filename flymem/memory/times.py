@@ -4,7 +4,7 @@ import time
 from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
-from flymem.errors import InputError
+from flymem.errors import DamageError, ExpiredError, InputError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WALL_EPOCH = datetime(1970, 1, 1)
@@ -52,6 +52,19 @@ def as_expiry(value: Any) -> int | None:
     return None if value is None else as_instant(value, "expires")
 
 
+def as_future_expiry(value: Any) -> int | None:
+    instant = as_expiry(value)
+    if instant is not None and (value <= timedelta() if isinstance(value, timedelta) else instant <= clock()):
+        raise ExpiredError(
+            f"expires is {to_datetime(instant).isoformat()}, which has passed: nothing would be kept"
+        )
+    return instant
+
+
 def to_datetime(instant: int, offset: int = 0) -> datetime:
-    wall = _WALL_EPOCH + timedelta(seconds=offset, microseconds=instant)
-    return wall.replace(tzinfo=timezone(timedelta(seconds=offset)) if offset else UTC)
+    """A stored time as a datetime."""
+    try:
+        wall = _WALL_EPOCH + timedelta(seconds=offset, microseconds=instant)
+        return wall.replace(tzinfo=timezone(timedelta(seconds=offset)) if offset else UTC)
+    except (OverflowError, ValueError) as error:
+        raise DamageError("a time is out of range") from error

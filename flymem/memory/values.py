@@ -1,12 +1,15 @@
 """One field of many memories, laid out so that a comparison is a pass over an array.
 
 Each memory has a label: missing, a number, or the place of its value in a vocabulary. Numbers have an
-array of their own, so that a key with a different number in each memory needs no vocabulary.
+array of their own, so that a key with a different number in each memory needs no vocabulary. Of a long
+value the vocabulary holds only a digest.
 """
 
 import json
 import operator
+import sys
 from collections.abc import Hashable, Sequence
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -19,7 +22,9 @@ COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": 
 
 _MISSING_LABEL, _NUMBER_LABEL = 0, 1
 _EXACT = 2**53  # past it a float no longer holds every whole number
-_ENTRY_BYTES = 130
+_ENTRY_BYTES = 70
+ORDERED_CHARS = 64
+"""A range can be read off the vocabulary if its bound has no more characters than this."""
 
 
 def metadata_value(metadata: Any, key: str) -> Any:
@@ -33,15 +38,25 @@ def metadata_value(metadata: Any, key: str) -> Any:
 
 
 def canonical(value: Any) -> Hashable:
-    """Equal exactly where the JSON values are: 1 is 1.0 but not True, and the order of keys is nothing."""
-    if isinstance(value, bool):
-        return (json.dumps(value),)
-    if isinstance(value, dict):
-        return frozenset((key, canonical(item)) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return (list, *map(canonical, value))
+    """A small stand-in, equal where the JSON values are: 1 is 1.0 but not True, and keys have no order."""
+    if isinstance(value, bool | dict | list | tuple):
+        return _digest(json.dumps(_with_whole_numbers(value), sort_keys=True))
+    if isinstance(value, str) and len(value) > ORDERED_CHARS:
+        return value[: ORDERED_CHARS + 1] + _digest(value).hex()
     scalar: Hashable = value
     return scalar
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_whole_numbers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=16).digest()
 
 
 def _fits_float(value: Any) -> bool:
@@ -53,11 +68,11 @@ class Values:
         self._labels = np.zeros(0, np.int32)
         self._numbers = np.zeros(0, np.float64)  # NaN for other values; empty until there is a number
         self._vocabulary: dict[Hashable, int] = {MISSING: _MISSING_LABEL, object(): _NUMBER_LABEL}
-        self.writes = 0
+        self._vocabulary_bytes = self.writes = 0
 
     @property
     def nbytes(self) -> int:
-        return self._labels.nbytes + self._numbers.nbytes + _ENTRY_BYTES * len(self._vocabulary)
+        return self._labels.nbytes + self._numbers.nbytes + self._vocabulary_bytes
 
     def reserve(self, size: int) -> None:
         self._labels = with_room(self._labels, size)
@@ -82,11 +97,14 @@ class Values:
         return self._ranged(how, operand, size)
 
     def _label(self, value: Any) -> int:
-        if type(value) is not str:
+        if type(value) is not str or len(value) > ORDERED_CHARS:
             if _fits_float(value):
                 return _NUMBER_LABEL
             value = canonical(value)
-        return self._vocabulary.setdefault(value, len(self._vocabulary))
+        if (label := self._vocabulary.get(value)) is None:
+            label = self._vocabulary[value] = len(self._vocabulary)
+            self._vocabulary_bytes += _ENTRY_BYTES + sys.getsizeof(value)
+        return label
 
     def _among(self, values: Sequence[Any], size: int) -> Mask:
         numbers = [value for value in values if _fits_float(value)]

@@ -7,6 +7,7 @@ become overlapping pairs of characters, and Chinese characters also count singly
 import threading
 import unicodedata
 from itertools import chain
+from typing import Literal
 
 import regex
 import Stemmer
@@ -20,6 +21,7 @@ _WORD = regex.compile(
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
 _HAN = regex.compile(r"\p{Han}")
 _ACCENTS_AND_INVISIBLES = regex.compile(r"[\u0300-\u036f\u00ad\u200c\u200d\u2060\ufe00-\ufe0f]+")
+_LONG_RUN_OF_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 _ASCII_FOLD = bytes(ord(chr(c).lower()) if c < 128 and chr(c).isalnum() else 32 for c in range(256))
 _CACHED_WORDS = 200_000
 _LONGEST_CACHED = 32
@@ -54,9 +56,14 @@ def words(text: str) -> list[str]:
     """Folded words and unspaced runs, not yet stemmed."""
     if text.isascii():
         return text.encode().translate(_ASCII_FOLD).decode().split()
-    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    found: list[str] = _WORD.findall(unicodedata.normalize("NFC", _ACCENTS_AND_INVISIBLES.sub("", folded)))
+    folded = _normalized("NFKD", _normalized("NFKD", text).casefold())
+    found: list[str] = _WORD.findall(_normalized("NFC", _ACCENTS_AND_INVISIBLES.sub("", folded)))
     return found
+
+
+def _normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """Normalising sorts each run of marks in quadratic time, so runs are cut to Unicode's limit of 30."""
+    return unicodedata.normalize(form, _LONG_RUN_OF_MARKS.sub(r"\1", text))
 
 
 def tokenize(text: str) -> list[str]:

@@ -1,8 +1,9 @@
 """All SQL: schema, transactions and the change log."""
 
-from flymem.store.location import InRam, Location, open_store
+from flymem.store.changelog import random_version
+from flymem.store.location import InRam, Location, as_path, open_store
 from flymem.store.reader import SCAN_ROWS, Reader
-from flymem.store.rows import Profile, Row
+from flymem.store.rows import Profile, Row, decoding
 from flymem.store.schema import FORMAT, MAX_NAME_CHARS
 from flymem.store.scratch import Scratch
 from flymem.store.store import Store
@@ -21,5 +22,8 @@ __all__ = [
     "Store",
     "Transaction",
     "Writer",
+    "as_path",
+    "decoding",
     "open_store",
+    "random_version",
 ]

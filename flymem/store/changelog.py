@@ -1,11 +1,13 @@
 """The change log: for each commit to a namespace, its new version and the keys that it touched.
 
-A version is counted under the namespace's row lock, so versions appear in order and without gaps. A
-reader that finds a gap has been away for longer than the log is kept, and loads the namespace again.
+A version is the count of commits times VERSION_STEP, plus a random part. It is counted under the
+namespace's row lock, so versions appear in order and without gaps. A reader that finds a gap has been away
+for longer than the log is kept. One that does not find its own version has seen commits that a restored
+backup or a failover took back. Either loads the namespace again.
 """
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,11 +16,24 @@ from flymem.arrays import Ids
 KEPT_COMMITS = 1024
 TRIM_EVERY = 128
 ABSENT = 0
+VERSION_STEP = 2**28
 
 
-def first_version() -> int:
-    """Random, so that a namespace which was emptied and filled again is not taken for its former self."""
+def random_version() -> int:
+    """A number for a new namespace or profile, that no former or restored one will be taken for."""
     return 1 + secrets.randbits(62)
+
+
+def keys_between(since: int, version: int, entries: Sequence[tuple[int, bytes]]) -> list[int] | None:
+    """The keys that the entries after `since` touched, or None unless they lead from it to `version`."""
+    runs = dict(entries)
+    if (
+        not {since, version} <= runs.keys()
+        or len(runs) != version // VERSION_STEP - since // VERSION_STEP + 1
+    ):
+        return None
+    del runs[since]
+    return decode_runs(runs.values())
 
 
 def encode_runs(keys: Ids) -> bytes:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol
+
+from flymem.store.reader import Query
 
 
 class Connection(Protocol):
@@ -28,6 +31,12 @@ class Database(Protocol):
 
         An exclusive transaction overlaps no other. Without `wait`, a busy database is an error.
         """
+
+    def snapshot(self) -> AbstractContextManager[Query]:
+        """Queries that all see the same commits. It holds up no writer."""
+
+    def backup(self, path: Path) -> None:
+        """Write a copy of one moment to a file that only its owner can read."""
 
     def mark_for_erasure(self, connection: Connection) -> None:
         """Record, in the transaction that deletes text, that `erase` has work to do."""

@@ -43,9 +43,14 @@ def open_store(location: Location, *, create: bool = True) -> Store:
         raise InputError(f"the location seems meant for a server: give it as the string {_URL}")
     if name.strip() in ("", ":memory:") or "\0" in name:
         raise InputError(f"location must be a path or a URL, not {name!r}. {_FOR_RAM}")
+    return Store(SQLite(as_path(name), create=create))
+
+
+def as_path(name: str | os.PathLike[str]) -> Path:
+    """The absolute path of a store's file."""
     try:
         path = Path(name).expanduser().resolve()
         str(path).encode()  # SQLite takes names in UTF-8.
-    except (RuntimeError, UnicodeError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"cannot use {name!r} as a path: {error}") from error
-    return Store(SQLite(path, create=create))
+    return path

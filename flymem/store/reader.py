@@ -1,14 +1,19 @@
 """Reading one namespace, inside a transaction or outside of one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
-from flymem.store.changelog import ABSENT, decode_runs
-from flymem.store.rows import Row
+from flymem.store.changelog import ABSENT, keys_between
+from flymem.store.rows import Row, checked, whole
 from flymem.store.schema import COLUMNS, LIVE
 
 Query = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
 T = TypeVar("T")
+
+as_row = partial(checked, Row)
 
 SCAN_ROWS = 5000
 _FIRST_SCAN_ROWS = 128
@@ -43,38 +48,43 @@ class Reader:
 
     def version(self) -> int:
         found = self._query(_VERSION, (self.namespace,))
-        return int(found[0][0]) if found else ABSENT
+        return whole(found[0][0]) if found else ABSENT
 
     def changed_keys(self, since: int, version: int) -> list[int] | None:
-        """The keys touched after `since` and up to `version`; None if the log does not reach that far."""
-        entries = self._query(
-            "SELECT runs FROM changes WHERE namespace = ? AND version > ? AND version <= ?",
-            (self.namespace, since, version),
-        )
-        return decode_runs(runs for (runs,) in entries) if len(entries) == version - since else None
+        """The keys touched after `since` and up to `version`; None if the log does not lead there."""
+        sql = "SELECT version, runs FROM changes WHERE namespace = ? AND version >= ? AND version <= ?"
+        return keys_between(since, version, self._query(sql, (self.namespace, since, version)))
 
     def fetch(self, keys: Sequence[int]) -> tuple[list[Row], int]:
         """The rows in no order, and the namespace's version as they were read, in one round trip."""
         found = self._matching(f"SELECT {COLUMNS}, ({_VERSION}) FROM memories", "key", keys, self.namespace)
         if not found or len(keys) > _MAX_LISTED:
-            return [Row._make(row[:-1]) for row in found], self.version()
-        return [Row._make(row[:-1]) for row in found], found[0][-1]
+            return [as_row(row[:-1]) for row in found], self.version()
+        return [as_row(row[:-1]) for row in found], found[0][-1]
 
     def by_keys(self, keys: Sequence[int]) -> list[Row]:
-        return sorted(map(Row._make, self._matching(f"SELECT {COLUMNS} FROM memories", "key", keys)))
+        return sorted(map(as_row, self._matching(f"SELECT {COLUMNS} FROM memories", "key", keys)))
 
     def in_batches(self, keys: Sequence[int]) -> Iterator[list[Row]]:
         """`by_keys` for any number of keys, in bounded memory."""
         return (self.by_keys(part) for _, part in listed(keys))
 
     def by_ids(self, ids: Sequence[str]) -> dict[str, Row]:
-        rows = map(Row._make, self._matching(f"SELECT {COLUMNS} FROM memories", "id", ids))
+        rows = map(as_row, self._matching(f"SELECT {COLUMNS} FROM memories", "id", ids))
         return {row.id: row for row in rows}
 
+    def versions(self, rows: Sequence[Row]) -> list[list[Row]]:
+        """For each row, its earlier versions and then itself."""
+        earlier = defaultdict(list)
+        for old in sorted(
+            self.history([row.key for row in rows if row.version > 1]), key=attrgetter("version")
+        ):
+            earlier[old.key, old.id].append(old)
+        return [[*(v for v in earlier[row.key, row.id] if v.version < row.version), row] for row in rows]
+
     def history(self, keys: Sequence[int]) -> list[Row]:
-        """Earlier versions, oldest first."""
-        rows = map(Row._make, self._matching(f"SELECT {COLUMNS} FROM history", "key", keys))
-        return sorted(rows, key=lambda row: row.version)
+        """The earlier versions of these memories, in no order."""
+        return list(map(as_row, self._matching(f"SELECT {COLUMNS} FROM history", "key", keys)))
 
     def citing(self, ids: Sequence[str]) -> list[Row]:
         """The memories that have, or in an earlier version had, one of these as a source."""
@@ -97,9 +107,12 @@ class Reader:
         sql = f"SELECT {COLUMNS} FROM memories WHERE namespace = ? AND {LIVE} ORDER BY key LIMIT ? OFFSET ?"
         most = 2**62
         found = self._query(sql, (self.namespace, now, min(limit or most, most), min(offset, most)))
-        return list(map(Row._make, found))
+        return list(map(as_row, found))
 
-    def scan(self, fields: Sequence[str] = Row._fields[1:]) -> Iterator[list[tuple[Any, ...]]]:
+    def all_rows(self) -> Iterator[list[Row]]:
+        return (list(map(as_row, batch)) for batch in self.scan(Row._fields[1:]))
+
+    def scan(self, fields: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
         """Batches of `(key, *fields)` in order. No lock is held between two batches."""
         sql = f"""SELECT key, {", ".join(fields)} FROM memories
                   WHERE namespace = ? AND key > ? ORDER BY key LIMIT ?"""

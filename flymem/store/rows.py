@@ -1,6 +1,11 @@
 """What the tables hold, as plain tuples. Times are microseconds since the epoch."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from flymem.errors import DamageError
 
 
 class Row(NamedTuple):
@@ -32,8 +37,38 @@ class Row(NamedTuple):
 class Profile(NamedTuple):
     """How the store turns text into codes."""
 
-    epoch: int  # grows whenever the profile is replaced, which makes codes made before it stale
+    epoch: int  # changes whenever the profile is replaced, which makes codes made before it stale
     embedder: str | None  # None for a callable
     code: str | None
     probes: bytes | None  # float32 embeddings of fixed texts; None, like `codec`, until a text is indexed
     codec: bytes | None
+
+
+Stored = TypeVar("Stored", Row, Profile)
+
+
+def checked(kind: type[Stored], values: Sequence[Any]) -> Stored:
+    """A row as the database gave it. SQLite keeps a type with each value, and no checksum."""
+    if not _types_fit(kind, *map(type, values)):
+        raise DamageError("a value has the wrong type")
+    return kind._make(values)
+
+
+def whole(value: object) -> int:
+    if not isinstance(value, int):
+        raise DamageError("a counter is not a number")
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _types_fit(kind: type, *types: type) -> bool:
+    return all(map(issubclass, types, kind.__annotations__.values()))
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Around code whose only input is stored data, so that its failure means damage."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise DamageError(error) from error

@@ -19,7 +19,7 @@ class Scratch:
 
     def computed(self, texts: Sequence[str], compute: Callable[[list[str]], list[bytes]]) -> list[bytes]:
         """Calls `compute` only on the texts that it has not seen."""
-        digests = [blake2b(text.encode(), digest_size=16).digest() for text in texts]
+        digests = list(map(_digest, texts))
         known: dict[bytes, bytes] = {}
         try:
             for marks, part in listed(digests):
@@ -33,5 +33,12 @@ class Scratch:
         known |= results
         return [known[digest] for digest in digests]
 
+    def holds(self, text: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM results WHERE digest = ?", (_digest(text),)).get)
+
     def close(self) -> None:
         self._database.close()
+
+
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=16).digest()

@@ -1,70 +1,31 @@
 """The store in one SQLite file, or in RAM."""
 
+import os
 import secrets
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import apsw
 
-from flymem.errors import MismatchError, NotFoundError, StoreError
+from flymem.errors import DamageError, InputError, MismatchError, NotFoundError, StoreError
+from flymem.files import write_whole
 from flymem.store.database import Connection
 from flymem.store.pool import Pool, SoleConnection
+from flymem.store.reader import Query
 from flymem.store.schema import check_format, create_statements
+from flymem.store.sqlite_connection import FileConnection, SQLiteConnection
 
 APPLICATION_ID = int.from_bytes(b"FlyM")
-BUSY_SECONDS = 120.0
 ERASE_SECONDS = 5.0
 
-_SLICE_SECONDS = 0.1
-_RETRY_SECONDS = 0.002
+_PRIVATE = 0o600  # SQLite gives the log and its index the mode of the database.
 _LARGE_WAL_BYTES = 8 * 2**20
-_SETTINGS = """
-    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 4194304;
-"""
 _IDENTITY = "SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id"
-
-
-class _Connection:
-    def __init__(self, path: Path | None) -> None:
-        self.driver = apsw.Connection(str(path or ":memory:"))
-        self._wait_for(BUSY_SECONDS)
-        self.execute(_SETTINGS)
-
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        return self.driver.execute(sql, parameters).fetchall()
-
-    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.driver.executemany(sql, rows)
-
-    def insert(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.execute_many(f"INSERT INTO {table} ({columns}) VALUES ({'?,' * columns.count(',')}?)", rows)
-
-    def insist(self, step: Callable[[], object], seconds: float) -> None:
-        """Try while the database is busy. Some steps ignore SQLite's own timeout, and none heeds Ctrl-C."""
-        deadline = time.monotonic() + seconds
-        self._wait_for(min(seconds, _SLICE_SECONDS))
-        try:
-            while True:
-                try:
-                    step()
-                    return
-                except apsw.BusyError:
-                    if time.monotonic() >= deadline:
-                        raise
-                    time.sleep(_RETRY_SECONDS)
-        finally:
-            self._wait_for(BUSY_SECONDS)
-
-    def close(self) -> None:
-        self.driver.close()
-
-    def _wait_for(self, seconds: float) -> None:
-        self.driver.set_busy_timeout(int(seconds * 1000))
+_FAILURES = (apsw.Error, UnicodeDecodeError)
+_NO_ROOM = (apsw.SQLITE_IOERR_SHMSIZE, apsw.SQLITE_IOERR_WRITE, apsw.SQLITE_FULL)
 
 
 class SQLite:
@@ -75,8 +36,9 @@ class SQLite:
         self._path = path
         if path:
             _prepare(path, create)
-        connect = partial(_Connection, path)
-        self._pool: Pool[_Connection] = Pool(connect) if path else SoleConnection(connect)
+        self._pool: Pool[SQLiteConnection] = (
+            Pool(partial(self._connect, path)) if path else SoleConnection(SQLiteConnection)
+        )
         try:
             self._open(create)
         except BaseException as error:
@@ -90,23 +52,50 @@ class SQLite:
         try:
             connection = self._pool.take()
             try:
+                connection.check_files(log=False)
                 return connection.execute(sql, parameters)
             finally:
                 self._pool.give_back(connection)
-        except apsw.Error as error:
+        except _FAILURES as error:
             raise self._explained(error) from error
 
     @contextmanager
     def transaction(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[Connection]:
         with self._connection() as connection:
             try:
-                connection.insist(partial(connection.execute, "BEGIN IMMEDIATE"), BUSY_SECONDS if wait else 0)
+                connection.check_files(log=True)
+                connection.begin(wait=wait)
                 yield connection
                 connection.execute("COMMIT")
+                connection.check_files(log=True)
             finally:
                 if connection.driver.in_transaction:
                     connection.execute("ROLLBACK")
         self._shrink_wal()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Query]:
+        with self._connection() as connection, connection.driver:
+            connection.check_files(log=False)
+            yield connection.execute
+
+    def backup(self, path: Path) -> None:
+        if Path(f"{path.with_name(path.name.removesuffix('-shm').removesuffix('-wal'))}-wal").exists():
+            raise InputError(
+                f"{path} belongs to a store that is in use, or was not closed: name another file"
+            )
+        if path == self._path or (path.exists() and not path.is_file()):
+            raise InputError(f"cannot back up to {path}: name a new file, or an earlier backup")
+        try:
+            with write_whole(path, binary=True) as draft, closing(apsw.Connection(draft.name)) as copy:
+                os.chmod(draft.name, _PRIVATE)  # noqa: PTH101
+                copy.pragma("journal_mode", "off")
+                with self._connection() as source:
+                    source.check_files(log=False)
+                    with copy.backup("main", source.driver, "main") as pages:
+                        pages.step()
+        except (OSError, apsw.Error, StoreError) as error:
+            raise StoreError(f"cannot back up to {path}: {error}") from error
 
     def mark_for_erasure(self, connection: Connection) -> None:
         """A token in the file's header, so that any process can finish what this one could not."""
@@ -135,11 +124,38 @@ class SQLite:
         self._pool.close()
 
     def _open(self, create: bool) -> None:
-        if self._is_blank(self.query(_IDENTITY)):
-            if not create:
-                raise NotFoundError(f"{self.location} is empty, and not yet a flymem store")
+        blank = self._is_blank(self.query(_IDENTITY))
+        if blank and not create:
+            raise NotFoundError(f"{self.location} is empty, and not yet a flymem store")
+        if not blank:
+            self._check_format()
+        self._start_log()
+        if blank:
             self._create()
-        check_format(self.query("SELECT format FROM profile")[0][0], self.location)
+            self._check_format()
+
+    def _connect(self, path: Path) -> FileConnection:
+        try:
+            return FileConnection(path)
+        except FileNotFoundError as error:
+            raise StoreError(f"{path} was deleted or moved while in use. Open the store again.") from error
+        except OSError as error:
+            raise StoreError(f"cannot open {path}: {error.strerror}") from error
+
+    def _check_format(self) -> None:
+        formats = self.query("SELECT format FROM profile")
+        if len(formats) != 1 or not isinstance(formats[0][0], int):
+            raise DamageError("its profile is missing")
+        check_format(formats[0][0], self.location)
+
+    def _start_log(self) -> None:
+        """A new file is not in WAL mode, and nor is a copy that `VACUUM INTO` made."""
+        with self._connection() as connection:
+            if not isinstance(connection, FileConnection) or connection.has_log:
+                return
+            with suppress(apsw.ReadOnlyError):
+                connection.start_log()
+        self._pool.give_back(self._pool.take(), broken=True)  # The next connection will hold the log.
 
     def _leave_untouched(self) -> None:
         """Closing would otherwise fold the file's pending log into it."""
@@ -154,8 +170,6 @@ class SQLite:
         return not tables
 
     def _create(self) -> None:
-        with self._connection() as first:
-            first.insist(partial(first.execute, "PRAGMA journal_mode = WAL"), BUSY_SECONDS)
         with self.transaction() as connection:
             if self._is_blank(connection.execute(_IDENTITY)):
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -169,28 +183,32 @@ class SQLite:
                 self._truncate_wal(0)
 
     def _truncate_wal(self, seconds: float) -> bool:
-        with self._connection() as connection, suppress(apsw.BusyError):
-            checkpoint = partial(connection.driver.wal_checkpoint, "main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
-            connection.insist(checkpoint, seconds)
-            return True
-        return False
+        with self._connection() as connection:
+            return connection.empty_log(seconds)
 
     @contextmanager
-    def _connection(self) -> Iterator[_Connection]:
+    def _connection(self) -> Iterator[SQLiteConnection]:
         try:
             connection = self._pool.take()
             try:
                 yield connection
             finally:
                 self._pool.give_back(connection)
-        except apsw.Error as error:
+        except _FAILURES as error:
             raise self._explained(error) from error
 
-    def _explained(self, error: apsw.Error) -> StoreError:
+    def _explained(self, error: Exception) -> StoreError:
         if isinstance(error, apsw.NotADBError):
             return MismatchError(f"{self.location} is not a flymem store, nor any SQLite database")
         if isinstance(error, apsw.BusyError):
             return StoreError(f"{self.location} is locked by another writer")
+        if isinstance(error, apsw.CorruptError | UnicodeDecodeError):
+            return DamageError(f"{self.location}: {error}")
+        if getattr(error, "extendedresult", None) in _NO_ROOM:
+            return StoreError(
+                f"{self.location}: {error}. Nothing was changed. If the disk is full, even `forget` needs "
+                "room for its log: free some, or move the store with its -wal file to another disk."
+            )
         return StoreError(f"{self.location}: {error}")
 
 
@@ -202,6 +220,8 @@ def _prepare(path: Path, create: bool) -> None:
             if not create:
                 raise NotFoundError(f"there is no store at {path}")
             path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                path.touch(_PRIVATE, exist_ok=False)
         elif path.stat().st_size == 1:  # SQLite takes one byte for an empty database.
             raise MismatchError(f"{path} is not a flymem store, nor any SQLite database")
     except OSError as error:

@@ -2,12 +2,12 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from flymem.store.database import Database
-from flymem.store.reader import Reader
-from flymem.store.rows import Profile
+from flymem.store.reader import Query, Reader
+from flymem.store.rows import Profile, checked, whole
 from flymem.store.schema import LIVE, MAX_NAME_CHARS
 from flymem.store.writer import Transaction
 
@@ -20,6 +20,12 @@ class Store:
         return Reader(self.database.query, namespace)
 
     @contextmanager
+    def snapshot(self, now: int, namespaces: Sequence[str] | None) -> Iterator[list[Reader]]:
+        """Readers of these namespaces, or of all, that see the store as it was at one moment."""
+        with self.database.snapshot() as query:
+            yield [Reader(query, name) for name in (_live(query, now) if namespaces is None else namespaces)]
+
+    @contextmanager
     def write(self, *, exclusive: bool = False, wait: bool = True) -> Iterator[Transaction]:
         """All or nothing, and durable once the block has ended."""
         with self.database.transaction(exclusive=exclusive, wait=wait) as connection:
@@ -29,21 +35,15 @@ class Store:
                 self.database.mark_for_erasure(connection)
 
     def epoch(self) -> int:
-        return int(self.database.query("SELECT epoch FROM profile")[0][0])
+        return whole(self.database.query("SELECT epoch FROM profile")[0][0])
 
     def profile(self) -> Profile:
-        return Profile._make(self.database.query(f"SELECT {', '.join(Profile._fields)} FROM profile")[0])
+        return checked(Profile, self.database.query(f"SELECT {', '.join(Profile._fields)} FROM profile")[0])
 
     def namespaces(self, now: int, prefix: str = "") -> list[str]:
         """Those with a live memory, sorted."""
-        if "\0" in prefix:
-            return []  # No name holds one, and PostgreSQL would refuse to look.
-        found = self.database.query(
-            f"""SELECT namespace FROM namespaces AS n WHERE namespace BETWEEN ? AND ?
-                AND EXISTS (SELECT 1 FROM memories WHERE namespace = n.namespace AND {LIVE})""",
-            (prefix, prefix.ljust(MAX_NAME_CHARS, chr(sys.maxunicode)), now),
-        )
-        return sorted(name for (name,) in found)
+        # No name holds a NUL, and PostgreSQL would refuse to look.
+        return [] if "\0" in prefix else _live(self.database.query, now, prefix)
 
     def code_bytes(self) -> int:
         return int(self.database.query("SELECT sum(length(codes)) FROM memories")[0][0] or 0)
@@ -56,3 +56,12 @@ class Store:
         ):
             keys[name].append(key)
         return keys
+
+
+def _live(query: Query, now: int, prefix: str = "") -> list[str]:
+    found = query(
+        f"""SELECT namespace FROM namespaces AS n WHERE namespace BETWEEN ? AND ?
+            AND EXISTS (SELECT 1 FROM memories WHERE namespace = n.namespace AND {LIVE})""",
+        (prefix, prefix.ljust(MAX_NAME_CHARS, chr(sys.maxunicode)), now),
+    )
+    return sorted(name for (name,) in found)

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from flymem.store.changelog import KEPT_COMMITS, TRIM_EVERY, encode_runs, first_version
+from flymem.store.changelog import KEPT_COMMITS, TRIM_EVERY, VERSION_STEP, encode_runs, random_version
 from flymem.store.database import Connection
 from flymem.store.reader import Reader, listed
-from flymem.store.rows import Profile, Row
+from flymem.store.rows import Profile, Row, whole
 from flymem.store.schema import COLUMNS
 
 _ASSIGNMENTS = ", ".join(f"{field} = ?" for field in Row._fields[2:])
 _ONE_ROW = "WHERE namespace = ? AND key = ?"
+_NEXT_COUNT = f"(namespaces.version / {VERSION_STEP} + 1) * {VERSION_STEP}"
 _ROW_TABLES = ("memories", "history", "citations")
 
 
@@ -25,12 +26,12 @@ class Writer(Reader):
         self._touched = array("q")
         self.deleted = False
         [(self._version, self._first_key)] = connection.execute(
-            """INSERT INTO namespaces VALUES (?, ?, 0)
-               ON CONFLICT (namespace) DO UPDATE SET version = namespaces.version + 1
-               RETURNING version, next_key""",
-            (namespace, first_version()),
+            f"""INSERT INTO namespaces VALUES (?, ?, 0) ON CONFLICT (namespace) DO UPDATE SET version =
+                {_NEXT_COUNT} + excluded.version - excluded.version / {VERSION_STEP} * {VERSION_STEP}
+                RETURNING version, next_key""",
+            (namespace, random_version()),
         )
-        self._next_key: int = self._first_key
+        self._version, self._next_key = whole(self._version), whole(self._first_key)
 
     @property
     def changes(self) -> int:
@@ -51,6 +52,15 @@ class Writer(Reader):
 
     def archive(self, rows: Sequence[Row]) -> None:
         self._append("history", [row._replace(codes=row.codes and b"") for row in rows])
+
+    def empty_versions(self, versions: Iterable[Row]) -> None:
+        """Erase what these earlier versions said. Their rows stay, so that the others keep their numbers."""
+        self._connection.execute_many(
+            f"""UPDATE history SET text = ?, speaker = NULL, session = NULL, metadata = NULL, sources = NULL,
+                derived = 0, codes = NULL {_ONE_ROW} AND version = ?""",
+            (("", self.namespace, row.key, row.version) for row in versions),
+        )
+        self.deleted = True
 
     def cite(self, key: int, sources: Iterable[str]) -> None:
         sql = "INSERT INTO citations VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
@@ -94,8 +104,8 @@ class Writer(Reader):
             execute("UPDATE namespaces SET next_key = ? WHERE namespace = ?", (self._next_key, namespace))
         runs = encode_runs(np.sort(np.frombuffer(self._touched, np.int64)))
         execute("INSERT INTO changes VALUES (?, ?, ?)", (namespace, self._version, runs))
-        if self._version % TRIM_EVERY == 0:
-            oldest = self._version - KEPT_COMMITS
+        if self._version // VERSION_STEP % TRIM_EVERY == 0:
+            oldest = self._version - KEPT_COMMITS * VERSION_STEP
             execute("DELETE FROM changes WHERE namespace = ? AND version <= ?", (namespace, oldest))
 
     def _append(self, table: str, rows: Sequence[Row]) -> None:
@@ -122,17 +132,17 @@ class Transaction:
         return self._writers[namespace]
 
     def namespaces(self) -> list[str]:
-        return sorted(name for (name,) in self._connection.execute("SELECT namespace FROM namespaces"))
+        return [name for (name,) in self._connection.execute("SELECT namespace FROM namespaces ORDER BY 1")]
 
     def epoch(self) -> int:
-        return int(self._connection.execute("SELECT epoch FROM profile")[0][0])
+        return whole(self._connection.execute("SELECT epoch FROM profile")[0][0])
 
     def set_profile(self, profile: Profile) -> None:
         """Needs an exclusive transaction, and comes before any `writer`."""
         execute = self._connection.execute
         execute(f"UPDATE profile SET {', '.join(f'{field} = ?' for field in Profile._fields)}", profile)
         # A version with no entry in the log has every reader load the namespace again.
-        execute("UPDATE namespaces SET version = version + 1")
+        execute(f"UPDATE namespaces SET version = version + {VERSION_STEP}")
 
     def finish(self) -> bool:
         """Log the changes, and say whether any text was deleted."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from flymem.errors import ConflictError, LimitError, ModelError, NotFoundError
+from flymem.errors import ConflictError, ExpiredError, LimitError, ModelError, NotFoundError
 from flymem.llm import Model, load_model
 from flymem.memory import Memory, Progress, Record
 from flymem.memory.checks import checked_count, checked_flag
@@ -13,7 +13,7 @@ from flymem.memory.search.pieces import WHOLE_BYTES
 from flymem.upkeep import summaries as summarising
 from flymem.upkeep.evidence import evidence_for, priority
 from flymem.upkeep.examiner import Examiner, NoMoreCallsError
-from flymem.upkeep.journal import Journal, derived_id, ids_of
+from flymem.upkeep.journal import Journal, derived_id, first_expiry, ids_of
 from flymem.upkeep.replies import UnusableReplyError
 from flymem.upkeep.report import DreamReport, Failure
 from flymem.upkeep.verdicts import Verdict, verdict_on
@@ -108,6 +108,10 @@ class _Dream:
 
     def _apply(self, note: Record, verdict: Verdict) -> None:
         action, evidence = verdict.action, verdict.evidence
+        ends = first_expiry(evidence)
+        if action == "revised" and ends and (note.expires is None or ends < note.expires):
+            # A correction goes with its evidence, so it must not take the place of a note that is to last.
+            action = "disputed"
         if action == "revised" and verdict.text:
             # The text now comes from the evidence, so forgetting the evidence has to erase it.
             self._journal.revise(
@@ -148,5 +152,5 @@ class _Dream:
     def _leaving_alone_on_failure(self, id: str) -> Iterator[None]:
         try:
             yield
-        except (ModelError, LimitError, ConflictError, NotFoundError) as error:
+        except (ModelError, LimitError, ConflictError, ExpiredError, NotFoundError) as error:
             self._report.failures.append(Failure(id, str(error)))

@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Unpack
 
 from flymem.errors import ConflictError
 from flymem.memory import Fields, Memory, Record
+from flymem.memory.derivation import COPY
 from flymem.upkeep.report import Change, DreamReport
 
 MARK = "flymem_dream"
@@ -21,7 +23,8 @@ class Journal:
     ) -> None:
         self._check_current(evidence)
         if not self._report.dry_run:
-            fields["metadata"] = {**(fields.get("metadata") or {}), MARK: self._mark(0, 1)}
+            fields["metadata"] = {**(fields.get("metadata") or {}), COPY: True, MARK: self._mark(0, 1)}
+            fields["expires"] = first_expiry(evidence)
             self._memory.remember(text, id=id, **fields)
         self._report.changes.append(Change(id, action, None, text, ids_of(evidence)))
 
@@ -43,9 +46,8 @@ class Journal:
     def _write(self, old: Record, version: int, text: str, fields: Fields) -> None:
         mark = mark_on(old)
         ours = mark.get("id") == self._report.id and mark.get("to") == old.version
-        fields["metadata"] = old.metadata | {
-            MARK: self._mark(mark["from"] if ours else old.version, version + 1)
-        }
+        marks = {MARK: self._mark(mark["from"] if ours else old.version, version + 1)}
+        fields["metadata"] = old.metadata | marks | ({COPY: True} if text != old.text else {})
         self._memory.revise(old.id, text, if_version=version, **fields)
 
     def _mark(self, before: int, after: int) -> dict[str, Any]:
@@ -73,6 +75,10 @@ def mark_on(record: Record) -> dict[str, Any]:
 
 def ids_of(records: Sequence[Record]) -> tuple[str, ...]:
     return tuple(record.id for record in records)
+
+
+def first_expiry(records: Sequence[Record]) -> datetime | None:
+    return min((record.expires for record in records if record.expires), default=None)
 
 
 def derived_id(prefix: str, origin: Record) -> str:

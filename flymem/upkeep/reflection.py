@@ -5,14 +5,16 @@ from contextlib import suppress
 from typing import Any
 
 from flymem.arrays import positive_int
-from flymem.errors import NotFoundError
+from flymem.errors import ExpiredError, NotFoundError
 from flymem.llm import Model, load_model
 from flymem.memory import Memory, Record, Stream
 from flymem.memory.arguments import Time
 from flymem.memory.checks import checked_count
 from flymem.memory.context import quoted
+from flymem.memory.derivation import COPY
 from flymem.memory.stream import importance_of
 from flymem.retrievers.tokens import words
+from flymem.upkeep.journal import first_expiry
 from flymem.upkeep.quoting import numbered
 from flymem.upkeep.replies import UnusableReplyError, cited_statement, lines_in
 
@@ -88,6 +90,7 @@ def _insights_in(reply: str, shown: list[Record]) -> dict[str, dict[str, Any]]:
             "text": text,
             "sources": [source.id for source in sources],
             "importance": max(map(importance_of, sources)),
+            "expires": first_expiry(sources),
         }
         for text, sources in fresh[:_INSIGHTS_PER_QUESTION]
         if not text.endswith("?")
@@ -95,9 +98,12 @@ def _insights_in(reply: str, shown: list[Record]) -> dict[str, dict[str, Any]]:
 
 
 def _stored(memory: Memory, insights: list[dict[str, Any]], now: Time | None) -> list[Record]:
-    shared = {"kind": "inference", "derived": True, "metadata": {MARK: True}} | ({"at": now} if now else {})
+    shared = {"kind": "inference", "derived": True, "metadata": {MARK: True, COPY: True}} | (
+        {"at": now} if now else {}
+    )
     stored = []
     for insight in insights:
-        with suppress(NotFoundError):  # Its evidence was forgotten while the model was thinking.
+        # Its evidence can have been forgotten, or have expired, while the model was thinking.
+        with suppress(NotFoundError, ExpiredError):
             stored += memory.remember_many([insight | shared])
     return stored

@@ -7,7 +7,7 @@ from flymem.memory import Memory, Record
 from flymem.memory.limits import MAX_QUERY_CHARS
 from flymem.memory.stream import importance_of
 from flymem.upkeep.examiner import Examiner
-from flymem.upkeep.journal import Journal, derived_id, ids_of
+from flymem.upkeep.journal import Journal, derived_id, first_expiry, ids_of
 from flymem.upkeep.quoting import numbered, passage
 from flymem.upkeep.replies import UnusableReplyError, cited_statement, lines_in
 
@@ -42,7 +42,7 @@ def topics_to_summarise(memory: Memory) -> Iterator[Topic]:
     for summary in summaries:
         members = memory.get_many(summary.sources)
         gained = _neighbours(memory, summary, taken)[: max(_MOST - len(members), 0)]
-        # Once a source has expired, the summary is all that is left of it.
+        # A summary that has outlived a source is all that is left of it.
         if summary.status == "flagged" or (gained and len(members) == len(summary.sources)):
             taken.update(ids_of(gained))
             yield Topic(summary.id, sorted([*members, *gained], key=Record.chronology), summary)
@@ -65,7 +65,10 @@ def summarise(topic: Topic, examiner: Examiner, journal: Journal) -> None:
         raise UnusableReplyError("the summary does not follow from its sources")
     sources = ids_of(members)
     if topic.summary:
-        journal.revise(topic.summary, "summarised", text, members, sources=sources, status="none")
+        ends = first_expiry([*members, topic.summary])
+        journal.revise(
+            topic.summary, "summarised", text, members, sources=sources, status="none", expires=ends
+        )
         return
     journal.add(
         topic.id,

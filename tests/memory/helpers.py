@@ -36,9 +36,7 @@ def ids(records):
 
 
 def stored_bytes(path):
-    """Read by another process: closing a file here would drop the locks that SQLite holds on it."""
-    files = [str(file) for file in Path(path).parent.iterdir()]
-    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
+    return b"".join(file.read_bytes() for file in sorted(Path(path).parent.iterdir()))
 
 
 def start_python(script, *arguments):

@@ -1,5 +1,6 @@
 import operator
 import time
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -144,3 +145,17 @@ def test_a_huge_filter_is_refused():
     for where in (deep, wide):
         with opened() as memory, pytest.raises(LimitError):
             memory.list(where=where)
+
+
+def test_long_values_compare_exactly_and_are_not_kept_in_ram(memory):
+    stem = "x" * 20_000
+    values = [*(f"{stem}{n:03}" for n in range(300)), "x" * 64, "x" * 65, "y", [stem, 1], {"a": stem}]
+    memory.remember_many({"id": str(n), "text": "t", "metadata": {"v": v}} for n, v in enumerate(values))
+    tracemalloc.start()
+    assert ids(memory.list(where={"v": f"{stem}007"})) == ["7"]
+    assert tracemalloc.get_traced_memory()[0] < 1_000_000
+    tracemalloc.stop()
+    assert ids(memory.list(where={"v": {"$in": [[stem, 1.0], {"a": stem}, stem]}})) == ["303", "304"]
+    for bound in ("x" * 63, "x" * 64, "x" * 65, "x" * 66, stem, f"{stem}150"):
+        above = [str(n) for n, value in enumerate(values) if isinstance(value, str) and value > bound]
+        assert ids(memory.list(where={"v": {"$gt": bound}})) == above

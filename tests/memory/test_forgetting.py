@@ -1,9 +1,10 @@
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 from flymem.errors import InputError
-from tests.memory.helpers import ids
+from tests.memory.helpers import ids, opened, stored_bytes
 
 MINUTE = timedelta(minutes=1)
 
@@ -120,3 +121,34 @@ def test_an_unset_filter_does_not_widen_an_erasure(memory):
     with pytest.raises(InputError, match="session=None"):
         memory.forget(speaker="Ada", session=None)
     assert len(memory) == 1
+
+
+def all_text(memory):
+    return str(list(memory.dump()))
+
+
+def test_a_derived_version_goes_with_its_source_though_it_was_replaced(memory, location):
+    memory.remember("the code is 4417-kiwi", id="seen")
+    memory.remember("my first guess", id="note")
+    memory.remember("from the first guess", id="early", sources=["note"], derived=True)
+    memory.remember("so it is kiwi", id="note", sources=["seen"], derived=True, metadata={"a": "kiwi"})
+    memory.remember("kiwi, I gather", id="meanwhile", sources=["note"], derived=True)
+    memory.remember("my own words", id="note")
+    memory.remember("from my own words", id="late", sources=["note"], derived=True)
+    assert memory.forget("seen") == 2
+    assert ids(memory.list()) == ["note", "early", "late"]
+    assert [version.text for version in memory.history("note")] == ["my first guess", "", "my own words"]
+    assert "kiwi" not in all_text(memory)
+    assert not isinstance(location, Path) or b"kiwi" not in stored_bytes(location)
+    with opened() as copy:
+        copy.ingest(memory.dump())
+        assert all_text(copy) == all_text(memory)
+
+
+@pytest.mark.parametrize("expires", ["2020-01-01", timedelta(0), -MINUTE])
+def test_a_memory_that_has_already_expired_is_refused(memory, expires):
+    with pytest.raises(InputError, match="has passed"):
+        memory.remember("gone", expires=expires)
+    with pytest.raises(InputError, match="has passed"):
+        memory.remember_many(["fine", {"text": "gone", "expires": expires}])
+    assert memory.ingest([{"text": "from an old dump", "expires": "2020-01-01"}]).added == len(memory) == 0

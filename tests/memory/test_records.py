@@ -237,3 +237,16 @@ def test_ingest_holds_no_lock_while_it_reads_and_is_all_or_nothing(memory, other
     with pytest.raises(OSError, match="broke off"):
         memory.ingest(items())
     assert [record.text for record in memory.list()] == ["written meanwhile"]
+
+
+def test_a_chat_messages_own_keys_are_passed_over(memory):
+    message = {"role": "user", "content": "hi", "created_at": 1715176560, "version": "v2", "history": "none"}
+    assert memory.remember_many([message | {"namespace": "theirs"}])[0].version == 1
+    assert (memory.ingest([message]).added, len(memory)) == (1, 2)
+
+
+def test_a_moment_that_cannot_be_stored_is_refused_at_once(memory):
+    memory.remember("tea")
+    with pytest.raises(InputError, match="years 1 to 9999"):
+        memory.recall("tea", stream=True, now="0001-01-01T00:00+01:00")
+    memory.close()

@@ -75,7 +75,8 @@ def test_a_blocked_erasure_raises_and_finishes_at_the_next_chance(path, monkeypa
 def test_expired_text_is_erased(path):
     with opened(path) as memory:
         memory.remember("stays")
-        memory.scope("unvisited").remember("4417-kiwi", expires=timedelta(0))
+        memory.scope("unvisited").remember("4417-kiwi", id="a")
+        memory.scope("unvisited").set_expiry("a", timedelta(0))
     assert b"kiwi" not in stored_bytes(path)
 
 
@@ -139,6 +140,24 @@ with opened(sys.argv[1]) as memory:
     assert start_python(script, path).communicate()[0] == "after before\n"
 
 
+def test_forgetting_on_a_full_disk_names_the_way_out(path):
+    script = """
+import resource
+from flymem.errors import StoreError
+with opened(sys.argv[1]) as memory:
+    memory.remember("secret", id="a")
+with opened(sys.argv[1]) as memory:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, -1))
+    try:
+        memory.forget("a")
+    except StoreError as error:
+        print(error)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    print(memory.forget("a"))
+"""
+    assert re.search(r"free some.*another disk.\n1\n", start_python(script, path).communicate()[0])
+
+
 def test_a_bulk_write_takes_its_room_once(path):
     with opened(path) as memory:
         memory.ingest({"text": "x" * 100_000, "index": False} for _ in range(100))
@@ -146,9 +165,10 @@ def test_a_bulk_write_takes_its_room_once(path):
 
 
 def test_a_held_write_lock_stops_writers_with_an_error_and_readers_not_at_all(path, monkeypatch):
-    monkeypatch.setattr("flymem.store.sqlite.BUSY_SECONDS", 0.05)
+    monkeypatch.setattr("flymem.store.sqlite_connection.BUSY_SECONDS", 0.05)
     with opened(path) as memory, closing(apsw.Connection(str(path))) as holder:
-        memory.remember_many(["kept", {"text": "expired", "expires": timedelta(0)}])
+        memory.remember_many(["kept", {"id": "a", "text": "expired"}])
+        memory.set_expiry("a", timedelta(0))
         holder.execute("BEGIN IMMEDIATE")
         with opened(path) as reader:
             assert [hit.text for hit in reader.recall("expired")] == ["kept"]
@@ -162,10 +182,10 @@ def test_commits_are_synced_to_disk(path):
         assert [query(f"PRAGMA {name}") for name in ("synchronous", "journal_mode")] == [[(2,)], [("wal",)]]
 
 
-def test_a_killed_writer_loses_nothing(path):
-    outcome = kills.run(path, kills=6, seed=0)
+def test_a_killed_writer_loses_nothing(tmp_path):
+    outcome = kills.run(tmp_path, kills=12, seed=0)
     assert outcome.acknowledged > 0
-    assert (outcome.lost, outcome.torn, outcome.resurrected) == (0, 0, 0)
+    assert (outcome.lost, outcome.torn, outcome.resurrected, outcome.integrity) == (0, 0, 0, "ok")
 
 
 @pytest.mark.parametrize("keys", [[], [7], [0, 1, 2], [1, 1, 3, 4, 9]])

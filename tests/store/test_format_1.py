@@ -19,7 +19,7 @@ def memory(tmp_path):
 
 def test_every_field_and_version_is_there(memory):
     expected = [json.loads(line) for line in STORE.with_suffix(".jsonl").read_text("utf-8").splitlines()]
-    found = list(memory.dump())
+    found = list(memory.dump(memory.namespaces()))
     assert [{name: item[name] for name in old} for item, old in zip(found, expected, strict=True)] == expected
 
 

@@ -11,6 +11,10 @@ from flymem.store import Scratch
 _UNIQUE_AT_SOURCE = ("chatgpt:", "claude:", "mem0:")
 
 
+class IdTakenError(Exception):
+    """Another writer took an id after this import had found it free. The import starts over."""
+
+
 class IdChooser:
     """Keeps what one import has seen on disk, so that RAM holds only the records that a file repeats."""
 
@@ -35,6 +39,16 @@ class IdChooser:
             return None
         return self._kept_apart(id, entry, content) if entry.id else id
 
+    def check_kept(self, stored: Record) -> None:
+        """Raise if the id of `stored` was free when it was chosen for an entry that says something else."""
+        chosen = stored.namespace == self._memory.namespace and self._has_seen("free", stored.id)
+        if chosen and not self._has_seen("entry", stored.id, _content(stored)):
+            raise IdTakenError
+
+    def reserve(self, id: str) -> None:
+        """Keep later entries off the id of a dumped memory."""
+        self._is_new("dumped", id)
+
     def close(self) -> None:
         self._seen.close()
 
@@ -53,10 +67,15 @@ class IdChooser:
         versions = [] if self._was_empty else self._memory.history(id)
         if id.startswith(_UNIQUE_AT_SOURCE) and any(version.text == entry.text for version in versions):
             return id
-        if content in map(_content, versions) if versions else self._is_new("id", id):
+        if content in map(_content, versions):
+            return id
+        if not versions and not self._has_seen("dumped", id) and self._is_new("free", id):
             return id
         self.renamed += 1
         return qualified
+
+    def _has_seen(self, *key: object) -> bool:
+        return self._seen.holds(repr(key))
 
     def _is_new(self, *key: object) -> bool:
         sighting = next(self._sightings).to_bytes(8)

@@ -5,16 +5,16 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from os import PathLike
 from typing import Any, Self
 
-from flymem.errors import DataError, InputError, LimitError
+from flymem.errors import ConflictError, DataError, InputError, LimitError
 from flymem.files import StrPath
 from flymem.integrations.importers import prose
-from flymem.integrations.importers.ids import IdChooser
+from flymem.integrations.importers.ids import IdChooser, IdTakenError
 from flymem.integrations.importers.json_shapes import read_json
 from flymem.integrations.importers.reading import Dumped, Entry, Reading
 from flymem.integrations.importers.rows import FIELD_NAMES
@@ -24,6 +24,8 @@ from flymem.integrations.importers.times import DateOrder, TimeReader
 from flymem.memory import Memory, check_memory
 
 Progress = Callable[[int], None]
+
+_ATTEMPTS = 100  # Each is lost only to another writer that has finished.
 
 FORMATS: dict[str, Callable[[Reading], Iterator[Entry | Dumped]]] = {
     "json": read_json,
@@ -72,7 +74,6 @@ class Import:
         self._format, self._columns = format, columns or {}
         _check_options(format, encoding, dates, self._columns)
         self.total = 0
-        self.dumped_namespaces: set[str] = set()
         self._unmet_columns = set(self._columns)
         self._skipped: Counter[str] = Counter()
         paths = [paths] if isinstance(paths, str | PathLike) else paths
@@ -92,27 +93,19 @@ class Import:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def into(
-        self, memory: Memory, *, move_dump: bool = False, progress: Progress | None = None
-    ) -> ImportReport:
-        """A dump returns to its own namespaces, unless `move_dump` sends it to that of `memory`."""
-        if move_dump and len(self.dumped_namespaces) > 1:
-            raise InputError(
-                f"the dump holds {len(self.dumped_namespaces)} namespaces, which would be mixed in "
-                f"{memory.namespace!r}; import it without --namespace, or dump one namespace"
-            )
-        moved = {"namespace": memory.namespace} if move_dump else {}
-        with closing(IdChooser(memory)) as ids:
-            added = memory.ingest(self._items(ids, moved), existing="keep", progress=progress).added
-            return ImportReport(added, self.total - added, ids.renamed, dict(self._skipped))
+    def into(self, memory: Memory, *, progress: Progress | None = None) -> ImportReport:
+        """A dump returns to its own namespaces only if `memory` was opened without one."""
+        for _ in range(_ATTEMPTS):
+            with suppress(IdTakenError), closing(IdChooser(memory)) as ids:
+                added = memory.ingest(self._items(ids), existing=ids.check_kept, progress=progress).added
+                return ImportReport(added, self.total - added, ids.renamed, dict(self._skipped))
+        raise ConflictError("other writers kept taking the ids that this import chose. Nothing was imported.")
 
     def _check(self, source: Source, times: TimeReader) -> TimeReader:
         reading, before = Reading(source, times, self._columns), self.total
         with _naming_the_place(reading):
             for entry in self._entries(reading):
                 check_memory(entry.fields if isinstance(entry, Dumped) else _item(entry, entry.id))
-                if isinstance(entry, Dumped):
-                    self.dumped_namespaces.add(entry.fields["namespace"])
                 self.total += 1
             if times.first_ambiguous and times.order is None:
                 reading.line, date = times.first_ambiguous
@@ -121,21 +114,23 @@ class Import:
         self._unmet_columns -= reading.fields_met
         return times
 
-    def _items(self, ids: IdChooser, moved: dict[str, str]) -> Iterator[dict[str, Any]]:
+    def _items(self, ids: IdChooser) -> Iterator[dict[str, Any]]:
         for source, times in self._files:
             ids.start_file()
             reading = Reading(source, times, self._columns)
             with _naming_the_place(reading):
                 for entry in self._entries(reading):
                     if isinstance(entry, Dumped):
-                        yield entry.fields | moved
+                        ids.reserve(entry.fields["id"])
+                        yield entry.fields
                     elif id := ids.choose(entry):
                         yield _item(entry, id)
 
     def _entries(self, reading: Reading) -> Iterator[Entry | Dumped]:
         now = datetime.now(UTC)
         for entry in FORMATS[self._format or reading.source.usual_format()](reading):
-            if isinstance(entry, Entry) and entry.expires and entry.expires <= now:
+            expires = entry.expires if isinstance(entry, Entry) else reading.time(entry.fields.get("expires"))
+            if expires and expires <= now:
                 reading.skip("expired memories")
             else:
                 yield entry

@@ -30,8 +30,8 @@ def _cut(sentence: str) -> list[str]:
     if size <= WHOLE_BYTES:
         return [sentence] if sentence else []
     width = PIECE_BYTES * len(sentence) // size
-    # textwrap takes quadratic time to break a long run without spaces, so it is handed none.
-    spaced = re.sub(rf"\S{{{width}}}", r"\g<0> ", sentence)
+    # textwrap takes quadratic time to break a long run without ASCII spaces, so it is handed none.
+    spaced = re.sub(rf"\S{{{width}}}", r"\g<0> ", " ".join(sentence.split()))
     return textwrap.wrap(spaced, width, break_on_hyphens=False)
 
 
