@@ -49,7 +49,7 @@ Stored = TypeVar("Stored", Row, Profile)
 
 def checked(kind: type[Stored], values: Sequence[Any]) -> Stored:
     """A row as the database gave it. SQLite keeps a type with each value, and no checksum."""
-    if not _types_fit(kind, *map(type, values)):
+    if not _types_fit(kind is Row, *map(type, values)):
         raise DamageError("a value has the wrong type")
     return kind._make(values)
 
@@ -61,8 +61,8 @@ def whole(value: object) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _types_fit(kind: type, *types: type) -> bool:
-    return all(map(issubclass, types, kind.__annotations__.values()))
+def _types_fit(of_row: bool, *types: type) -> bool:
+    return all(map(issubclass, types, (Row if of_row else Profile).__annotations__.values()))
 
 
 @contextmanager
