@@ -12,12 +12,18 @@ from flymem.errors import InputError
 commands = typer.Typer()
 
 _METHODS = (
-    "flyhash-N, simhash-N, compact-N, dense, bm25, hnsw, rabitq-N, memory or memory-N. Repeat for more."
+    "memory, memory-N, dense, bm25, fusion, windowed-bm25, flyhash-N, simhash-N, compact-N, hnsw or "
+    "rabitq-N. Repeat for more."
 )
 
-DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="sample, locomo or longmemeval.")]
+_DEFAULT_METHODS = "for a file, memory and the plain baselines; else the paper's grid, compact, baselines"
+
+DatasetName = Annotated[
+    str,
+    typer.Argument(metavar="DATASET", help="sample, locomo, longmemeval, or a JSON Lines file of stores."),
+]
 Data = Annotated[
-    Path | None, typer.Option(help="A file in the data set's format. Without it, LoCoMo is downloaded once.")
+    Path | None, typer.Option(help="A file in the named set's format. Without it, LoCoMo is downloaded once.")
 ]
 Center = Annotated[bool, typer.Option("--center", help="Subtract each conversation's mean embedding.")]
 AllTurns = Annotated[bool, typer.Option("--all-turns", help="LongMemEval: index assistant turns too.")]
@@ -33,7 +39,7 @@ def bench(
     data: Data = None,
     method: Annotated[
         list[str] | None,
-        typer.Option("--method", "-m", help=f"{_METHODS}  [default: the paper's grid, compact, baselines]"),
+        typer.Option("--method", "-m", help=f"{_METHODS}  [default: {_DEFAULT_METHODS}]"),
     ] = None,
     k: Annotated[list[int] | None, typer.Option("-k", help="Repeat for more.  [default: 5, 10]")] = None,
     seeds: Annotated[int, typer.Option(help="How many seeds to average.")] = 10,
@@ -53,16 +59,17 @@ def bench(
     """Measure how much of the evidence each method retrieves."""
     from flymem.evaluation import benchmark, load_dataset, write_report
     from flymem.evaluation.methods import default_methods
-    from flymem.evaluation.metrics import metrics_for
+    from flymem.evaluation.metrics import METRICS
     from flymem.evaluation.results import position_of
     from flymem.evaluation.tables import tables
 
-    loaded, methods = load_dataset(dataset, data, all_turns=all_turns), method or default_methods()
+    loaded = load_dataset(dataset, data, all_turns=all_turns)
+    methods = method or default_methods(loaded)
     # These would otherwise fail only once the work is done.
     if baseline is not None:
         position_of(baseline, methods, "baseline")
     for name in metric or ():
-        position_of(name, list(metrics_for(loaded.by_session)), "metric")
+        position_of(name, list(METRICS[loaded.format]), "metric")
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with progress() as report:
@@ -81,8 +88,10 @@ def bench(
 @commands.command()
 def export(
     dataset: DatasetName,
-    method: Annotated[list[str], typer.Option("--method", "-m", help=_METHODS)],
     out: Annotated[str, typer.Option(metavar="PATH", help="A JSONL file, or a folder for several of them.")],
+    method: Annotated[
+        list[str] | None, typer.Option("--method", "-m", help=f"{_METHODS}  [default: memory]")
+    ] = None,
     data: Data = None,
     k: Annotated[list[int] | None, typer.Option("-k", help="Repeat for more.  [default: 10]")] = None,
     seed: Annotated[int, typer.Option(help="For projections and ties.")] = 0,
@@ -95,7 +104,7 @@ def export(
     """Write the memories retrieved for every question as JSONL."""
     from flymem.evaluation import export_contexts, export_grid, load_dataset
 
-    ks = k or [10]
+    method, ks = method or ["memory"], k or [10]
     several = len(set(method)) * len(set(ks)) > 1
     if several and (Path(out).is_file() or out.lower().endswith(".jsonl")):
         raise InputError(

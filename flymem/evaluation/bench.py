@@ -1,5 +1,6 @@
 """Running methods over a data set and scoring what they find."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -11,7 +12,7 @@ from flymem.embedders import DEFAULT_MODEL, Reranker
 from flymem.errors import DataError
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset, Question
-from flymem.evaluation.indexes import Size
+from flymem.evaluation.indexes import Size, ask_all
 from flymem.evaluation.methods import (
     IndexBuilder,
     Methods,
@@ -38,13 +39,13 @@ def benchmark(
 ) -> Results:
     """One index for each conversation, method and seed from 0 to `seeds - 1`."""
     ks, seeds = cutoffs(k), positive_int(seeds, "seeds")
-    chosen = by_label(default_methods() if methods is None else methods)
+    chosen = by_label(default_methods(dataset) if methods is None else methods)
     builders = index_builders(chosen, reranker)
     questions: list[Question] = []
     values, sizes, turn_counts = [], [], []
     for corpus in corpora(dataset, embedder, center, progress):
         questions += corpus.conversation.questions
-        scorer = Scorer(corpus, ks, dataset.by_session)
+        scorer = Scorer(corpus.conversation, ks, dataset.format)
         if scorer.worth_searching:
             runs = [_run(build, corpus, scorer, seeds) for build in builders.values()]
             values.append(np.stack([scores for scores, _ in runs], axis=1))
@@ -57,7 +58,7 @@ def benchmark(
         raise DataError(f"{dataset.path} has no question with usable evidence, so there is nothing to score")
     notes = list(_notes(questions, dataset.by_session))
     if any(map(is_memory, chosen.values())):
-        notes += _memory_notes(dataset)
+        notes += ["The memory methods take no seed, and ran once.", *fitted_notes(dataset.name)]
     mean_sizes = dict(zip(builders, _mean_sizes(sizes, turn_counts), strict=True))
     return Results(dataset, ks, seeds, center, mean_sizes, questions, np.concatenate(values), notes)
 
@@ -67,11 +68,12 @@ def _run(build: IndexBuilder, corpus: Corpus, scorer: Scorer, seeds: int) -> tup
     for seed in range(seeds):
         with closing(build(corpus, seed)) as index:
             # One more than is scored shows a tie across the cut.
-            found = index.search(scorer.depth + 1)
+            (found,) = ask_all(index, corpus, [scorer.depth + 1])
+            size = index.size
             scores.append(scorer.score(found.turns))
             if not index.varies_with_seed(found):
                 break
-    return np.mean(scores, axis=0), index.size
+    return np.mean(scores, axis=0), size
 
 
 def _mean_sizes(sizes: list[list[Size]], turn_counts: list[int]) -> list[Size]:
@@ -94,12 +96,15 @@ def _notes(questions: Sequence[Question], by_session: bool) -> Iterator[str]:
         yield f"Evidence ids repaired: {repaired:,}; dropped as naming nothing in the file: {unusable:,}."
 
 
-def _memory_notes(dataset: Dataset) -> Iterator[str]:
+def fitted_notes(dataset_name: str) -> Iterator[str]:
+    """A warning for each data set that the shipped weights were fitted on, and that this name mentions."""
     from flymem.memory.search import shipped_weights
 
-    yield "The memory methods take no seed, and ran once."
-    if seen := shipped_weights().fitted_on.get(dataset.name):
-        yield (
-            f"Memory's shipped weights were fitted on {dataset.name} ({seen}), so on those questions the "
-            "memory rows are not held out. docs/ranking.md has the cross-validated figures."
-        )
+    words = re.split(r"[\W_]+", dataset_name.lower())
+    for name, seen in shipped_weights().fitted_on.items():
+        if name in words:
+            # A name cannot prove that the file is the published one.
+            yield (
+                f"Memory's shipped weights were fitted on {name} ({seen}). If those questions are among "
+                "these, its figures are not held out; docs/ranking.md has figures that are."
+            )

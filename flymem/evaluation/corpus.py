@@ -35,7 +35,7 @@ class Corpus:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {turn.id: position for position, turn in enumerate(self.conversation.turns)}
+        return self.conversation.positions()
 
     @cached_property
     def vectors(self) -> Vectors:

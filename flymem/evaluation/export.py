@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -12,8 +12,8 @@ from flymem.embedders import DEFAULT_MODEL, Reranker
 from flymem.errors import InputError
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset, Turn
-from flymem.evaluation.indexes import Index
-from flymem.evaluation.methods import Method, Methods, by_label, index_builders
+from flymem.evaluation.indexes import ask_all
+from flymem.evaluation.methods import IndexBuilder, Method, Methods, by_label, index_builders
 from flymem.evaluation.passes import Model, Progress, corpora, cutoffs
 from flymem.files import StrPath, json_line, write_whole
 
@@ -74,32 +74,30 @@ def _export(
         for corpus in corpora(dataset, embedder, center, progress):
             count += len(corpus.conversation.questions)
             for label, build in builders.items():
-                with ExitStack() as opened:
-                    index = opened.enter_context(closing(build(corpus, seed))) if corpus.positions else None
-                    for k in ks:
-                        lines = _lines(corpus, index, k, ids_only, dataset.by_session)
-                        files[label, k].writelines(
-                            json_line(line | {"method": label, "k": k}) for line in lines
-                        )
+                for k, line in _lines(corpus, build, seed, ks, ids_only, dataset.by_session):
+                    files[label, k].write(json_line(line | {"method": label, "k": k}))
     return count
 
 
 def _lines(
-    corpus: Corpus, index: Index | None, k: int, ids_only: bool, with_session: bool
-) -> Iterator[dict[str, Any]]:
+    corpus: Corpus, build: IndexBuilder, seed: int, ks: Sequence[int], ids_only: bool, with_session: bool
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each k, with one method's line for each question."""
     turns, questions = corpus.conversation.turns, corpus.conversation.questions
-    if index is None:
-        yield from ({"qid": question.qid, "memories": []} for question in questions)
+    if not turns:
+        yield from ((k, {"qid": question.qid, "memories": []}) for k in ks for question in questions)
         return
-    found = index.search(k, with_confidence=True)
-    size = index.size.bytes_per_memory
-    for row, question in enumerate(questions):
-        hits = zip(found.turns[row].tolist(), found.scores[row].tolist(), strict=True)
-        memories = [_memory(turns[at], score, ids_only, with_session) for at, score in hits if at >= 0]
-        line: dict[str, Any] = {"qid": question.qid, "memories": memories}
-        if found.confidence is not None:
-            line["confidence"] = found.confidence[row]
-        yield line | {"bytes_per_memory": None if math.isnan(size) else round(float(size), 1)}
+    with closing(build(corpus, seed)) as index:
+        founds = ask_all(index, corpus, ks, with_confidence=True)
+        size = index.size.bytes_per_memory
+    for k, found in zip(ks, founds, strict=True):
+        for row, question in enumerate(questions):
+            hits = zip(found.turns[row].tolist(), found.scores[row].tolist(), strict=True)
+            memories = [_memory(turns[at], score, ids_only, with_session) for at, score in hits if at >= 0]
+            line: dict[str, Any] = {"qid": question.qid, "memories": memories}
+            if row in found.confidence:
+                line["confidence"] = found.confidence[row]
+            yield k, line | {"bytes_per_memory": None if math.isnan(size) else round(float(size), 1)}
 
 
 def _memory(turn: Turn, score: float, ids_only: bool, with_session: bool) -> dict[str, Any]:

@@ -1,7 +1,6 @@
-"""A conversation inside a retriever or a `Memory`, asked all of its questions at once."""
+"""A conversation inside a retriever or a `Memory`, which grows as its questions come to see more of it."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,10 +8,12 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Ids
 from flymem.errors import InputError
+from flymem.evaluation.baselines import windows
 from flymem.evaluation.corpus import Corpus
+from flymem.evaluation.datasets import Stage, Turn
 
 if TYPE_CHECKING:
-    from flymem.memory import Hit, Memory
+    from flymem.memory import Memory
 
 
 class Size(NamedTuple):
@@ -26,56 +27,93 @@ class Found(NamedTuple):
     turns: Ids
     """A row for each question: positions in the conversation, best first, padded with -1."""
     scores: NDArray[np.float64]
-    confidence: list[float | None] | None = None
+    confidence: dict[int, float | None]
+    """By row, from a method that gives one and was asked to."""
 
 
 class Index(Protocol):
-    size: Size
+    @property
+    def size(self) -> Size: ...
 
-    def search(self, k: int, with_confidence: bool = False) -> Found: ...
+    def grow(self, stage: Stage) -> None:
+        """Add the stage's new turns."""
+
+    def search(self, stage: Stage, found: Found, with_confidence: bool) -> None:
+        """Fill in the rows of the stage's questions."""
 
     def varies_with_seed(self, found: Found) -> bool: ...
 
     def close(self) -> None: ...
 
 
+def ask_all(index: Index, corpus: Corpus, ks: Sequence[int], with_confidence: bool = False) -> list[Found]:
+    """What a new, empty index finds at each k, with every question asked of just the turns that it sees."""
+    conversation = corpus.conversation
+    shapes = [(len(conversation.questions), min(k, len(conversation.turns))) for k in ks]
+    founds = [Found(np.full(shape, -1), np.full(shape, -np.inf), {}) for shape in shapes]
+    for stage in conversation.stages():
+        if stage.stop:
+            index.grow(stage)
+            for found in founds:
+                index.search(stage, found, with_confidence)
+    return founds
+
+
+def remember_turns(memory: "Memory", turns: Iterable[Turn]) -> None:
+    """Remember turns as an agent would: in order, with speaker, session and time."""
+    memory.remember_many(turn.as_memory() for turn in turns if turn.content.strip())
+
+
 class RetrieverIndex:
     """Turns get their ids, and go in, in a random order, so that no tie-break can favour early turns."""
 
     def __init__(self, retriever: Any, corpus: Corpus, seed: int) -> None:
-        self._retriever = retriever
+        self._retriever, self._corpus = retriever, corpus
         self._order = corpus.shuffled(seed)
-        vectors = None if getattr(retriever, "needs", "vectors") == "texts" else corpus.vectors
-        self._queries = {"texts": corpus.question_texts, "vectors": vectors and vectors.questions}
-        retriever.add(
-            np.arange(len(self._order), dtype=np.int64),
-            texts=[corpus.turn_texts[position] for position in self._order.tolist()],
-            vectors=vectors and vectors.turns[self._order],
-        )
-        self._question_count = len(corpus.question_texts)
-        self.size = self._measure(vectors.mean_bytes if vectors else 0)
+        self._id_of = np.argsort(self._order)
+        self._vectors = None if getattr(retriever, "needs", "vectors") == "texts" else corpus.vectors
+        self._held = 0
 
-    def _measure(self, mean_bytes: int) -> Size:
-        retriever = self._retriever
+    @property
+    def size(self) -> Size:
+        retriever, mean_bytes = self._retriever, self._vectors.mean_bytes if self._vectors else 0
         if hasattr(retriever, "bytes_per_vector"):
             return Size(retriever.bytes_per_vector, getattr(retriever, "fixed_bytes", np.nan) + mean_bytes)
-        return Size(getattr(retriever, "nbytes", np.nan) / len(self._order), np.nan)
+        return Size(getattr(retriever, "nbytes", np.nan) / max(self._held, 1), np.nan)
 
-    def search(self, k: int, with_confidence: bool = False) -> Found:
-        k = min(k, len(self._order))
-        ids, scores = map(np.asarray, self._retriever.search(**self._queries, k=k))
-        self._check(ids, scores, k)
-        return Found(np.where(ids < 0, -1, self._order[ids]), scores.astype(np.float64))
+    def grow(self, stage: Stage) -> None:
+        texts = self._new_texts(stage)
+        ids = np.sort(self._id_of[list(texts)])
+        self._retriever.add(
+            ids,
+            texts=[texts[position] for position in self._order[ids].tolist()],
+            vectors=self._vectors and self._vectors.turns[self._order[ids]],
+        )
+        self._held = stage.stop
 
-    def _check(self, ids: Ids, scores: NDArray[Any], k: int) -> None:
+    def _new_texts(self, stage: Stage) -> dict[int, str]:
+        return dict(enumerate(self._corpus.turn_texts[stage.start : stage.stop], stage.start))
+
+    def search(self, stage: Stage, found: Found, with_confidence: bool) -> None:
+        rows, k = stage.rows, min(found.turns.shape[1], self._held)
+        texts = [self._corpus.question_texts[row] for row in rows]
+        vectors = self._vectors and self._vectors.questions[rows]
+        ids, scores = map(np.asarray, self._retriever.search(texts=texts, vectors=vectors, k=k))
+        self._check(ids, scores, (len(rows), k))
+        found.turns[rows, :k], found.scores[rows, :k] = np.where(ids < 0, -1, self._order[ids]), scores
+
+    def _check(self, ids: Ids, scores: NDArray[Any], shape: tuple[int, int]) -> None:
         """A caller's own retriever must not be able to score by accident, say by repeating a hit."""
-        shape = (self._question_count, k)
         if ids.shape != shape or scores.shape != shape or ids.dtype.kind not in "iu":
             raise InputError(
                 f"search must return integer ids and scores of shape {shape}, "
                 f"not {ids.dtype} {ids.shape} and {scores.shape}"
             )
-        if ids.min() < -1 or ids.max() >= len(self._order):
+        if (
+            ids.min() < -1
+            or ids.max() >= len(self._order)
+            or (self._order[ids[ids >= 0]] >= self._held).any()
+        ):
             raise InputError("search returned an id that was never added")
         ordered = np.sort(ids, axis=1)
         if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
@@ -91,43 +129,39 @@ class RetrieverIndex:
         """A retriever holds nothing but memory."""
 
 
+class WindowedIndex(RetrieverIndex):
+    """Gives a keyword retriever each turn's window, and gives it again when a later turn widens it."""
+
+    def _new_texts(self, stage: Stage) -> dict[int, str]:
+        return windows(self._corpus.conversation.turns[: stage.stop], stage.start)
+
+
 class MemoryIndex:
-    """`Memory` as an agent uses it: turns remembered in order, with speaker, session and time."""
+    """`Memory` as an agent uses it."""
 
     def __init__(self, memory: "Memory", corpus: Corpus) -> None:
         self._memory, self._corpus = memory, corpus
-        turns = corpus.conversation.turns
-        memory.remember_many(
-            {
-                "id": turn.id,
-                "text": turn.content,
-                "speaker": turn.speaker or None,
-                "session": turn.session,
-                "at": turn.at,
-            }
-            for turn in turns
-            if turn.content.strip()
-        )
-        self._latest: datetime | None = max((turn.at for turn in turns if turn.at), default=None)
-        stats = memory.stats()
-        self.size = Size(stats.code_bytes / max(stats.memories, 1), np.nan)
 
-    def search(self, k: int, with_confidence: bool = False) -> Found:
-        k = min(k, len(self._corpus.positions))
-        asked = [(q.text, q.asked_at or self._latest) for q in self._corpus.conversation.questions]
-        if not with_confidence:
-            return self._found([self._memory.recall(text, k, now=now) for text, now in asked], k)
-        contexts = [self._memory.context(text, k, max_tokens=None, now=now) for text, now in asked]
-        found = self._found([context.hits for context in contexts], k)
-        return found._replace(confidence=[context.confidence for context in contexts])
+    @property
+    def size(self) -> Size:
+        stats = self._memory.stats()
+        return Size(stats.code_bytes / max(stats.memories, 1), np.nan)
 
-    def _found(self, hits_by_question: Sequence[Sequence["Hit"]], k: int) -> Found:
-        shape = (len(hits_by_question), k)
-        found = Found(np.full(shape, -1), np.full(shape, -np.inf))
-        for row, hits in enumerate(hits_by_question):
+    def grow(self, stage: Stage) -> None:
+        remember_turns(self._memory, self._corpus.conversation.turns[stage.start : stage.stop])
+
+    def search(self, stage: Stage, found: Found, with_confidence: bool) -> None:
+        k = found.turns.shape[1]
+        for row in stage.rows:
+            question = self._corpus.conversation.questions[row]
+            now = question.asked_at or stage.latest
+            if with_confidence:
+                context = self._memory.context(question.text, k, max_tokens=None, now=now)
+                hits, found.confidence[row] = context.hits, context.confidence
+            else:
+                hits = self._memory.recall(question.text, k, now=now)
             found.turns[row, : len(hits)] = [self._corpus.positions[hit.id] for hit in hits]
             found.scores[row, : len(hits)] = [hit.score for hit in hits]
-        return found
 
     def varies_with_seed(self, found: Found) -> bool:
         return False

@@ -8,8 +8,10 @@ from typing import Any
 from flymem.codes import parse_code
 from flymem.embedders import Reranker, load_reranker
 from flymem.errors import InputError
+from flymem.evaluation.baselines import Fusion
 from flymem.evaluation.corpus import Corpus
-from flymem.evaluation.indexes import Index, MemoryIndex, RetrieverIndex
+from flymem.evaluation.datasets import Dataset
+from flymem.evaluation.indexes import Index, MemoryIndex, RetrieverIndex, WindowedIndex
 from flymem.retrievers import make_retriever
 
 Method = str | Callable[[int], Any]
@@ -18,10 +20,14 @@ Methods = str | Iterable[str] | Mapping[str, Method]
 IndexBuilder = Callable[[Corpus, int], Index]
 
 PAPER_GRID = ("dense", *(f"{family}-{n}" for family in ("flyhash", "simhash") for n in (16, 32, 64, 128)))
+PLAIN_BASELINES = ("dense", "bm25", "fusion", "windowed-bm25")
 _OPTIONAL_BASELINES = {"hnsw": "hnswlib", "rabitq-1": "faiss", "rabitq-4": "faiss"}
 
 
-def default_methods() -> list[str]:
+def default_methods(dataset: Dataset) -> list[str]:
+    """`Memory` beside the plain baselines for someone's own stores, and every code for a named data set."""
+    if dataset.format == "flymem":
+        return ["memory", *PLAIN_BASELINES]
     installed = [method for method, module in _OPTIONAL_BASELINES.items() if find_spec(module)]
     return [*PAPER_GRID, "compact-16", "compact-32", "compact-48", "bm25", *installed]
 
@@ -63,10 +69,16 @@ def _index_builder(method: Method, reranker: Reranker | None) -> IndexBuilder:
         except InputError as error:
             raise InputError(f"the method {method!r} cannot be used: {error}") from error
         return partial(_memory_index, code=code, reranker=reranker)
+    if method == "fusion":
+        return _index_builder(lambda seed: Fusion(), None)
+    if method == "windowed-bm25":
+        return lambda corpus, seed: WindowedIndex(make_retriever("bm25", threads=1), corpus, seed)
     try:
         make_retriever(method)
     except InputError as error:
-        raise InputError(f"{error}. The methods memory and memory-N can be benchmarked too") from error
+        raise InputError(
+            f"{error}. The methods fusion, windowed-bm25, memory and memory-N can be benchmarked too"
+        ) from error
     # A conversation is too small for threads to pay, and one thread makes hnsw's graph repeatable.
     return _index_builder(lambda seed: make_retriever(method, seed=seed, threads=1), None)
 

@@ -2,24 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Ids, Mask
-from flymem.evaluation.corpus import Corpus
-from flymem.evaluation.datasets import Question
+from flymem.evaluation.datasets import Conversation, Format, Question
 
 Values = NDArray[np.float64]
 
 
 def recall(relevant: Mask, wanted: Ids, k: int) -> Values:
-    return np.asarray(relevant[:, :k].sum(axis=1) / wanted)
+    return np.asarray(relevant[:, :k].sum(axis=1) / wanted).clip(max=1)
 
 
 def recall_all(relevant: Mask, wanted: Ids, k: int) -> Values:
-    return np.asarray(relevant[:, :k].sum(axis=1) == wanted, np.float64)
+    return np.asarray(relevant[:, :k].sum(axis=1) >= wanted, np.float64)
 
 
 def recall_any(relevant: Mask, wanted: Ids, k: int) -> Values:
@@ -35,22 +34,34 @@ def ndcg(relevant: Mask, wanted: Ids, k: int) -> Values:
     return np.asarray(top @ discounts[: top.shape[1]] / ideal)
 
 
+Target = Literal["evidence", "stale", "ranked sessions", "sessions of the hits"]
+"""What a metric looks for. Sessions either rank where their best turns do, or stand in for their turns."""
+
+
 class Metric(NamedTuple):
     measure: Callable[[Mask, Ids, int], Values]
-    by_session: bool = False
+    target: Target = "evidence"
+    first_only: bool = False
+    """It looks at the first hit, whatever k is."""
 
 
-TURN_METRICS = {"recall": Metric(recall), "all-evidence": Metric(recall_all)}
-SESSION_METRICS = {
-    f"{level}_{measure.__name__}": Metric(measure, level == "session")
-    for level in ("session", "turn")
-    for measure in (recall_all, recall_any, ndcg)
+_TURN_METRICS = {"recall": Metric(recall), "all-evidence": Metric(recall_all)}
+_LEVELS: dict[str, Target] = {"session": "ranked sessions", "turn": "evidence"}
+METRICS: dict[Format, dict[str, Metric]] = {
+    "locomo": _TURN_METRICS,
+    "longmemeval": {
+        f"{level}_{measure.__name__}": Metric(measure, target)
+        for level, target in _LEVELS.items()
+        for measure in (recall_all, recall_any, ndcg)
+    },
+    "flymem": {
+        **_TURN_METRICS,
+        "first": Metric(recall_any, first_only=True),
+        "stale-first": Metric(recall_any, "stale", first_only=True),
+        "session-recall": Metric(recall, "sessions of the hits"),
+    },
 }
-
-
-def metrics_for(by_session: bool) -> dict[str, Metric]:
-    """The first is the headline."""
-    return SESSION_METRICS if by_session else TURN_METRICS
+"""Each format's first metric is its headline."""
 
 
 def reason_left_out(question: Question, by_session: bool) -> str | None:
@@ -62,10 +73,11 @@ def reason_left_out(question: Question, by_session: bool) -> str | None:
 
 
 class _Targets:
-    """What each question should find, among items numbered from 0."""
+    """What each question should find, among items numbered from 0, and how many of them it needs."""
 
-    def __init__(self, wanted: Sequence[Collection[int]]) -> None:
-        self.counts = np.array([len(items) for items in wanted])
+    def __init__(self, wanted: Sequence[Collection[int]], one_is_enough: Sequence[bool]) -> None:
+        sizes = np.array([len(items) for items in wanted], np.int64)
+        self.counts = np.where(one_is_enough, sizes.clip(max=1), sizes)
         self._pairs = np.array([(row << 32) + item for row, items in enumerate(wanted) for item in items])
 
     def relevant(self, ranked: Ids) -> Mask:
@@ -73,44 +85,51 @@ class _Targets:
 
 
 class Scorer:
-    def __init__(self, corpus: Corpus, ks: Sequence[int], by_session: bool) -> None:
-        turns, questions = corpus.conversation.turns, corpus.conversation.questions
-        self._ks, self._metrics = ks, metrics_for(by_session)
+    def __init__(self, conversation: Conversation, ks: Sequence[int], format: Format) -> None:
+        turns, questions, positions = conversation.turns, conversation.questions, conversation.positions()
+        by_session = format == "longmemeval"
+        self._ks, self._metrics = ks, METRICS[format]
         self._scored = np.array([reason_left_out(question, by_session) is None for question in questions])
-        self._targets = {False: _Targets([[corpus.positions[id_] for id_ in q.evidence] for q in questions])}
+        sizes = Counter(turn.session for turn in turns)
+        names = dict.fromkeys([*sizes, *(name for q in questions for name in q.evidence_sessions)])
+        numbers = {name: number for number, name in enumerate(names)}
+        self._session_of = np.array([*(numbers[turn.session] for turn in turns), -1])
+        enough = [question.any_evidence for question in questions]
+        sessions = _Targets([[numbers[name] for name in q.evidence_sessions] for q in questions], enough)
+        self._targets: dict[Target, _Targets] = {
+            "evidence": _Targets([[positions[id_] for id_ in q.evidence] for q in questions], enough),
+            "stale": _Targets([[positions[id_] for id_ in q.stale] for q in questions], enough),
+            "ranked sessions": sessions,
+            "sessions of the hits": sessions,
+        }
         self.worth_searching = bool(turns) and bool(self._scored.any())
         self.depth = max(ks)
         """How many turns must be ranked."""
         if by_session:
-            sizes = Counter(turn.session for turn in turns)
-            names = dict.fromkeys([*sizes, *(name for q in questions for name in q.evidence_sessions)])
-            numbers = {name: number for number, name in enumerate(names)}
-            self._session_of = np.array([*(numbers[turn.session] for turn in turns), -1])
-            self._targets[True] = _Targets(
-                [[numbers[name] for name in q.evidence_sessions] for q in questions]
-            )
             # Enough to reach k sessions even if the largest ones fill the top.
             self.depth = max(self.depth, 1 + sum(size for _, size in sizes.most_common(max(ks) - 1)))
 
     def score(self, turns: Ids) -> Values:
         """Of shape (questions, metrics, ks), with NaN where a metric leaves a question out."""
         relevant = {
-            by_session: targets.relevant(self._sessions(turns) if by_session else turns)
-            for by_session, targets in self._targets.items()
+            target: self._targets[target].relevant(self._ranking(turns, target))
+            for target in {metric.target for metric in self._metrics.values()}
         }
         values = np.empty((len(turns), len(self._metrics), len(self._ks)))
-        for column, (measure, by_session) in enumerate(self._metrics.values()):
-            counts = self._targets[by_session].counts
+        for column, (measure, target, first_only) in enumerate(self._metrics.values()):
+            counts = self._targets[target].counts
             values[:, column] = np.transpose(
-                [measure(relevant[by_session], np.maximum(counts, 1), k) for k in self._ks]
+                [measure(relevant[target], np.maximum(counts, 1), 1 if first_only else k) for k in self._ks]
             )
             values[(counts == 0) | ~self._scored, column] = np.nan
         return values
 
-    def _sessions(self, turns: Ids) -> Ids:
-        """Sessions in the order of their best turns."""
+    def _ranking(self, turns: Ids, target: Target) -> Ids:
+        """The hits as the items that `target` counts. A session stands once, for the best of its turns."""
+        if target in ("evidence", "stale"):
+            return turns
         ranked = np.full_like(turns, -1)
-        for row, sessions in zip(ranked, self._session_of[turns].tolist(), strict=True):
-            distinct = list(dict.fromkeys(sessions))
-            row[: len(distinct)] = distinct
+        for row, sessions in zip(ranked, self._session_of[turns], strict=True):
+            places = np.sort(np.unique(sessions, return_index=True)[1])
+            row[np.arange(len(places)) if target == "ranked sessions" else places] = sessions[places]
         return ranked

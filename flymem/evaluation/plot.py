@@ -27,7 +27,9 @@ def plot_recall_against_bytes(results: Results, path: StrPath, metric: str) -> N
         )
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:,g}")
-    axes.set(xlabel="bytes a memory (ids and fixed bytes aside)", ylabel=f"{metric}@{results.ks[-1]}")
+    axes.set(
+        xlabel="bytes a memory (ids and fixed bytes aside)", ylabel=f"{metric}@{results.ks_of(metric)[-1]}"
+    )
     centred = ", centred" if results.center else ""
     axes.set_title(f"{results.dataset.name}{centred}: {results.count(metric):,} questions, 95% intervals")
     axes.grid(alpha=0.3)

@@ -31,7 +31,8 @@ def write_report(
 def result_rows(results: Results, baseline: str | None = None) -> Iterator[dict[str, Any]]:
     """One flat row for each method, metric, k and category."""
     baseline = baseline or default_baseline(results)
-    for method, metric, k, category in product(results.methods, results.metrics, results.ks, results.groups):
+    cells = [(metric, k) for metric in results.metrics for k in results.ks_of(metric)]
+    for method, (metric, k), category in product(results.methods, cells, results.groups):
         yield {
             "dataset": results.dataset.name,
             "centered": results.center,

@@ -9,11 +9,10 @@ import numpy as np
 
 from flymem.errors import InputError
 from flymem.evaluation.bootstrap import Bootstrap, Estimate, estimate
-from flymem.evaluation.datasets import Dataset, Question
+from flymem.evaluation.datasets import OVERALL, Dataset, Question
 from flymem.evaluation.indexes import Size
-from flymem.evaluation.metrics import Values, metrics_for
+from flymem.evaluation.metrics import METRICS, Values
 
-OVERALL = "overall"
 WITH_ADVERSARIAL = "with adversarial"
 
 
@@ -37,7 +36,12 @@ class Results:
 
     @property
     def metrics(self) -> list[str]:
-        return list(metrics_for(self.dataset.by_session))
+        return list(METRICS[self.dataset.format])
+
+    def ks_of(self, metric: str) -> tuple[int, ...]:
+        """The values of k at which a metric was taken: just 1 for those about the first hit."""
+        position_of(metric, self.metrics, "metric")
+        return (1,) if METRICS[self.dataset.format][metric].first_only else self.ks
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
@@ -94,10 +98,11 @@ class Results:
         return self.groups[category]
 
     def _cell(self, method: str, metric: str | None, k: int | None) -> tuple[int, int, int]:
+        metric = self.metrics[0] if metric is None else metric
         return (
             position_of(method, self.methods, "method"),
-            0 if metric is None else position_of(metric, self.metrics, "metric"),
-            -1 if k is None else position_of(k, self.ks, "k"),
+            position_of(metric, self.metrics, "metric"),
+            -1 if k is None else position_of(k, self.ks_of(metric), "k"),
         )
 
 

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flymem.evaluation.bootstrap import Estimate
-from flymem.evaluation.results import OVERALL, Results
+from flymem.evaluation.datasets import OVERALL
+from flymem.evaluation.results import Results
+
+_SHOWN_BY_CATEGORY = {
+    "locomo": ("recall", "all-evidence"),
+    "longmemeval": ("session_recall_all",),
+    "flymem": ("recall", "first", "stale-first", "session-recall"),
+}
 
 
 class Table(NamedTuple):
@@ -20,9 +27,9 @@ def default_baseline(results: Results) -> str:
 
 def tables(results: Results, metrics: Sequence[str] = (), baseline: str | None = None) -> Iterator[Table]:
     """Each of `metrics` by category, the first of them against the baseline, and every metric overall."""
-    metrics = metrics or results.metrics[: 1 if results.dataset.by_session else 2]
+    metrics = metrics or _labelled(results, _SHOWN_BY_CATEGORY[results.dataset.format])
     for metric in metrics:
-        for k in results.ks:
+        for k in results.ks_of(metric):
             yield category_table(results, metric, k)
     if len(results.methods) > 1:
         yield difference_table(results, metrics[0], baseline or default_baseline(results))
@@ -30,10 +37,15 @@ def tables(results: Results, metrics: Sequence[str] = (), baseline: str | None =
         yield overall_table(results, level)
 
 
+def _labelled(results: Results, metrics: Sequence[str]) -> Sequence[str]:
+    """Those of the metrics that some question has the labels for, or all of them if there is none."""
+    return [metric for metric in metrics if results.count(metric)] or metrics
+
+
 def overall_table(results: Results, prefix: str) -> Table:
     """The metrics whose names start with `prefix`, which goes in the title to keep the columns narrow."""
-    metrics = [metric for metric in results.metrics if metric.startswith(prefix)]
-    cells = [(metric, k) for metric in metrics for k in results.ks]
+    metrics = _labelled(results, [metric for metric in results.metrics if metric.startswith(prefix)])
+    cells = [(metric, k) for metric in metrics for k in results.ks_of(metric)]
     rows = []
     for method, size in results.sizes.items():
         scores = [_figure(results.score(method, metric, k).mean) for metric, k in cells]
@@ -65,7 +77,7 @@ def difference_table(results: Results, metric: str, baseline: str) -> Table:
         if method != baseline
     ]
     title = (
-        f"{metric}@{results.ks[-1]} minus {baseline}'s, ± half the paired 95% interval. "
+        f"{metric}@{results.ks_of(metric)[-1]} minus {baseline}'s, ± half the paired 95% interval. "
         "'<' or '>': clearly below or above the difference in the other categories."
     )
     return Table(title, ["method", *groups], rows)

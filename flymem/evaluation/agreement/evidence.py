@@ -53,7 +53,8 @@ def evidence_status(question: Question, memories: Sequence[Traced]) -> Evidence:
     untraceable = not found and any(memory.text.strip() for memory in memories)
     if not question.evidence or untraceable:
         return "unknown"
-    return "retrieved" if found.issuperset(question.evidence) else "missed"
+    enough = any if question.any_evidence else all
+    return "retrieved" if enough(turn_id in found for turn_id in question.evidence) else "missed"
 
 
 def _quotes(turn: Turn) -> list[str]:

@@ -37,8 +37,9 @@ def draw_sample(
 
 def _category_names(dataset: Dataset, given: Sequence[str]) -> list[str]:
     """Categories are given by name, or by LoCoMo's numbers."""
-    numbered = {str(number): name for number, name in enumerate(dataset.categories, start=1)}
-    names = {numbered.get(str(category), str(category).lower()) for category in given}
+    known = {str(number): name for number, name in enumerate(dataset.categories, start=1)}
+    known |= {name.lower(): name for name in dataset.categories}
+    names = {known.get(str(category).lower(), str(category).lower()) for category in given}
     if unknown := names - set(dataset.categories):
         raise InputError(f"unknown category {min(unknown)!r}; choose from {', '.join(dataset.categories)}")
     return [name for name in dataset.categories if name in names or not names]

@@ -19,17 +19,35 @@ LOCOMO_URL = (
 LOCOMO_SHA256 = "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4"
 
 
-def load_dataset(name: str, path: StrPath | None = None, *, all_turns: bool = False) -> Dataset:
-    """`path` is any file in the data set's format. `all_turns` adds LongMemEval's assistant turns."""
-    if name not in DATASETS:
-        raise InputError(f"unknown data set {name!r}; choose from {', '.join(DATASETS)}")
+def load_dataset(name: StrPath, path: StrPath | None = None, *, all_turns: bool = False) -> Dataset:
+    """A data set by its name, or a file in flymem's own format.
+
+    With a name, `path` is any file in that data set's format. `all_turns` adds LongMemEval's assistant turns.
+    """
+    if not isinstance(name, str) or name not in DATASETS:
+        return _own_file(Path(name), path)
     file = _default_file(name) if path is None else Path(path)
     if not file.is_file():
         raise DataError(f"there is no data file at {file}")
     if name == "longmemeval":
         read = partial(longmemeval.read_longmemeval, all_turns=all_turns)
-        return Dataset(name, file, longmemeval.CATEGORIES, read, by_session=True)
-    return Dataset(name, file, tuple(locomo.CATEGORIES.values()), locomo.read_locomo)
+        return Dataset(name, file, longmemeval.CATEGORIES, read, "longmemeval")
+    return Dataset(name, file, tuple(locomo.CATEGORIES.values()), locomo.read_locomo, "locomo")
+
+
+def _own_file(file: Path, second_file: StrPath | None) -> Dataset:
+    # Imported here because it checks memories as `Memory` does, which the other formats need not load.
+    from flymem.evaluation.datasets.stores import read_stores
+
+    if not file.is_file():
+        raise InputError(
+            f"{str(file)!r} is neither a file nor a data set; choose from {', '.join(DATASETS)}, "
+            "or give a JSON Lines file of stores"
+        )
+    if second_file is not None:
+        raise InputError(f"{file} is the data itself, so --data {second_file} cannot be given as well")
+    kinds = dict.fromkeys(question.category for store in read_stores(file) for question in store.questions)
+    return Dataset(Path(file.name.removesuffix(".gz")).stem, file, tuple(kinds), read_stores, "flymem")
 
 
 def _default_file(name: str) -> Path:

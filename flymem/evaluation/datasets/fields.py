@@ -16,19 +16,21 @@ from flymem.files import read_records
 T = TypeVar("T")
 
 _JSON_NAMES: dict[type, str] = {str: "a string", list: "an array", dict: "an object"}
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?", re.ASCII)
 
 
 def read_conversations(
     path: Path, format_name: str, parse: Callable[[Any], Conversation]
 ) -> Iterator[Conversation]:
     seen: set[str] = set()
-    for number, (_, item) in enumerate(read_records(path), start=1):
+    for number, (line, item) in enumerate(read_records(path), start=1):
+        place = f"{path}, line {line}" + (f", item {number}" if number != line else "")
         try:
             conversation = parse(item)
         except DataError as error:
-            raise DataError(f"{path}, item {number}, is not in {format_name}'s format: {error}") from error
+            raise DataError(f"{place}, is not in {format_name}'s format: {error}") from error
         if conversation.id in seen:
-            raise DataError(f"{path}, item {number}, repeats the id {conversation.id!r}")
+            raise DataError(f"{place}, repeats the id {conversation.id!r}")
         seen.add(conversation.id)
         yield conversation
     if not seen:
@@ -61,14 +63,17 @@ def question_text(record: Any) -> str:
 
 @lru_cache(maxsize=4096)
 def parse_date(written: str) -> datetime | None:
-    """Both data sets write times with no zone, which are taken as UTC."""
+    """The moment that a date names, or None if it is blank. A time with no zone is taken as UTC."""
     if not written.strip():
         return None
     plain = re.sub(r"\(\w+\)", "", written).strip()  # LongMemEval writes "2023/05/20 (Sat) 00:27".
     try:
-        # Two readings that agree owe nothing to a default or to a guess at the order.
-        moment = parser.parse(plain, default=datetime(2000, 1, 1))
-        other = parser.parse(plain, default=datetime(2004, 3, 3), dayfirst=not plain[:4].isdigit())
+        if _ISO_TIME.fullmatch(plain):  # A hundred times as fast, for files that date every memory.
+            moment = other = datetime.fromisoformat(plain)
+        else:
+            # Two readings that agree owe nothing to a default or to a guess at the order.
+            moment = parser.parse(plain, default=datetime(2000, 1, 1))
+            other = parser.parse(plain, default=datetime(2004, 3, 3), dayfirst=not plain[:4].isdigit())
         moment.utcoffset()  # dateutil accepts an offset of a day or more, which raises only when used.
     except (ValueError, ArithmeticError) as error:
         raise DataError(f"{written!r:.60} is not a date") from error
