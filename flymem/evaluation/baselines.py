@@ -48,7 +48,8 @@ def _z_scores(scores: Floats) -> Floats:
 def windows(turns: Sequence[Turn], first_new: int) -> dict[int, str]:
     """By position, each turn's date and text with its neighbours in the session, where that is new.
 
-    The window of an old turn is new when a new turn falls into it. A turn with no session stands alone.
+    The turn's own text counts twice, or all five turns around a match would rank alike. The window of an old
+    turn is new when a new turn falls into it. A turn with no session stands alone.
     """
     sessions: dict[str | int, list[int]] = defaultdict(list)
     for position, turn in enumerate(turns):
@@ -60,5 +61,5 @@ def windows(turns: Sequence[Turn], first_new: int) -> dict[int, str]:
             if window[-1] >= first_new:
                 at = turns[position].at
                 date = f"{at.day} {at:%B %Y}" if at else ""
-                texts[position] = "\n".join([date, *(turns[member].indexed_text for member in window)])
+                texts[position] = "\n".join([date, *(turns[n].indexed_text for n in (position, *window))])
     return texts

@@ -1,4 +1,6 @@
-"""Small files in the two formats, and a retriever as a user would write one."""
+"""Small files in the three formats, and a retriever as a user would write one."""
+
+import zlib
 
 import numpy as np
 
@@ -31,6 +33,26 @@ def longmemeval_item(qid, question, sessions, answer_sessions, kind="multi-sessi
 def _turn(text):
     role = "assistant" if text.startswith("A:") else "user"
     return {"role": role, "content": text.removeprefix("A:").rstrip("*"), "has_answer": text.endswith("*")}
+
+
+def store_item(memories, questions, **fields):
+    """`memories` are texts or objects, and get the ids m0, m1 and so on."""
+    objects = [{"text": memory} if isinstance(memory, str) else memory for memory in memories]
+    numbered = [{"id": f"m{n}"} | memory for n, memory in enumerate(objects)]
+    return {"memories": numbered, "questions": questions, **fields}
+
+
+def question(text, evidence, **fields):
+    return {"text": text, "evidence": evidence, **fields}
+
+
+def hashed_words(texts):
+    """An embedder that needs no model, and gives a text the same vector in any batch."""
+
+    def vector(word):
+        return np.random.default_rng(zlib.crc32(word.encode())).normal(size=384)
+
+    return np.array([sum(map(vector, text.lower().split())) for text in texts])
 
 
 class WordOverlap:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from flymem.evaluation import load_dataset
+from flymem.files import write_jsonl
 
 
 @pytest.fixture(scope="session")
@@ -16,5 +17,14 @@ def dataset_of(tmp_path):
         path = tmp_path / "data.json"
         path.write_text(json.dumps(items))
         return load_dataset(name, path, **options)
+
+    return write
+
+
+@pytest.fixture
+def stores_of(tmp_path):
+    def write(*items):
+        write_jsonl(tmp_path / "mine.jsonl", items)
+        return load_dataset(tmp_path / "mine.jsonl")
 
     return write

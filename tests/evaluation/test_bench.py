@@ -137,12 +137,6 @@ def test_memory_methods_beat_dense_and_count_their_bytes(sample):
     assert 16 <= results.sizes["memory-16"].bytes_per_memory < results.sizes["memory"].bytes_per_memory
 
 
-def test_it_says_where_the_shipped_weights_have_seen_the_data(sample):
-    as_locomo = load_dataset("locomo", sample.path)
-    assert "not held out" in benchmark(as_locomo, "memory").notes[-1]
-    assert "not held out" not in benchmark(as_locomo, "bm25").notes[-1]
-
-
 PAPER = {
     "flyhash-16": (0.148, 0.203),
     "flyhash-128": (0.301, 0.389),

@@ -5,6 +5,7 @@ import pytest
 
 from flymem.cli.app import main
 from flymem.evaluation.methods import default_methods
+from tests.evaluation.builders import question, store_item
 
 
 @pytest.fixture
@@ -19,15 +20,26 @@ def flymem(monkeypatch, capsys, tmp_path):
     return run
 
 
-def test_bench_prints_and_writes_the_default_grid(flymem, tmp_path):
+def test_bench_prints_and_writes_the_default_grid(flymem, tmp_path, sample):
     status, printed, progress = flymem("bench sample --seeds 2 --out report")
     assert status == 0
     assert "conversations" in progress
     rows = list(csv.DictReader((tmp_path / "report/results.csv").read_text().splitlines()))
-    assert {row["method"] for row in rows} == set(default_methods())
+    assert {row["method"] for row in rows} == set(default_methods(sample))
     assert all(row["method"] in printed and 0 <= float(row["value"]) <= 1 for row in rows)
     assert all(word in printed for word in ("fixed bytes", "all-evidence@5", "temporal", "Scored 44 of 44"))
     assert (tmp_path / "report/recall-vs-bytes.png").exists()
+
+
+def test_a_file_of_stores_needs_no_options(flymem, tmp_path, stores_of):
+    questions = [question("Where?", ["m1"], kind="changed", stale=["m0"]), question("Who?", [], kind="none")]
+    stores_of(store_item(["I live in Bonn", "I moved to Graz"], questions))
+    status, printed, _ = flymem("bench mine.jsonl --out report")
+    assert status == 0
+    words = ("memory", "fusion", "windowed-bm25", "changed", "recall@10", "stale-first@1", "Scored 1 of 2")
+    assert all(word in printed for word in words)
+    assert flymem("export mine.jsonl --out out.jsonl")[0] == 0
+    assert (tmp_path / "out.jsonl").read_text().count('"method": "memory"') == 2
 
 
 def test_export_writes_a_file_or_a_folder(flymem, tmp_path):
@@ -45,6 +57,8 @@ def test_export_writes_a_file_or_a_folder(flymem, tmp_path):
             "bench locomo --data cut.json",
             "cut.json, line 1: the file ends inside this record, so it is truncated",
         ),
+        ("bench cut.json", "cut.json, line 1: the file ends inside this record"),
+        ("export absent.jsonl --out a.jsonl", "neither a file nor a data set"),
         ("bench sample -k 0", "k must be a positive"),
         ("bench sample -m nope", "memory and memory-N"),
         ("bench sample -m bm25 --baseline dense", "baseline 'dense'"),

@@ -30,6 +30,21 @@ ITEMS = {
         "haystack_sessions": [[{"role": "user", "content": "hi", "has_answer": True}]],
     },
 }
+STORE = {
+    "store": "ada",
+    "now": "2026-07-01T09:00:00Z",
+    "memories": [{"id": "m", "text": "hi", "speaker": "Ada", "session": "s", "at": "2026-01-05"}],
+    "questions": [
+        {
+            "text": "Who?",
+            "evidence": ["m"],
+            "evidence_sessions": ["s"],
+            "stale": [],
+            "any": True,
+            "visible": 1,
+        }
+    ],
+}
 CONTEXT = {"qid": "c/0", "memories": [{"text": "hi", "dia_id": ["D1:1"]}], "context": "hi", "confidence": 0.5}
 
 
@@ -46,6 +61,15 @@ def test_a_damaged_data_set(tmp_path, name, data):
         (conversation,) = load_dataset(name, saved(tmp_path, data.draw(damaged(ITEMS[name]))))
         turns = {turn.id for turn in conversation.turns}
         assert all(turns.issuperset(question.evidence) for question in conversation.questions)
+
+
+@quick
+@given(store=damaged(STORE))
+def test_a_damaged_store(tmp_path, store):
+    with suppress(FlymemError):
+        (conversation,) = load_dataset(saved(tmp_path, store))
+        for question in conversation.questions:
+            assert {turn.id for turn in conversation.turns[: question.visible]}.issuperset(question.evidence)
 
 
 @quick

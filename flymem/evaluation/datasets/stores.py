@@ -10,7 +10,7 @@ from typing import Any
 from flymem.errors import DataError, InputError
 from flymem.evaluation.datasets.fields import optional_text, parse_date, read_conversations, required
 from flymem.evaluation.datasets.model import OVERALL, Conversation, Question, Turn
-from flymem.memory import check_memory
+from flymem.memory import check_memory, limits
 
 _NO_KIND = "other"
 _UNANSWERABLE_KIND = "none"
@@ -73,6 +73,8 @@ def _parse_question(
 ) -> Question:
     if not (text := required(question, "text", str)).strip():
         raise DataError("'text' is blank")
+    if len(text) > limits.MAX_QUERY_CHARS:
+        raise DataError(f"'text' has {len(text):,} characters, and the limit is {limits.MAX_QUERY_CHARS:,}")
     if (kind := _label(question, "kind") or _NO_KIND) == OVERALL:
         raise DataError(f"the kind {OVERALL!r} stands for all questions in reports; choose another name")
     if "evidence" not in question:
