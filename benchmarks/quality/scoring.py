@@ -37,7 +37,7 @@ def score(
     chosen = SETS[name]
     values = _values(chosen, stores, rankings, chosen.format)
     kinds = np.array([question.category for store in stores for question in store.questions])
-    figures = {}
+    figures: dict[tuple[str, str], Figure] = {}
     for metric in chosen.metrics:
         measure = metric if METRICS[chosen.format][metric].first_only else f"{metric}@{chosen.k}"
         scored = ~np.isnan(values[metric])
