@@ -4,18 +4,52 @@ numba's own `parallel=True` can abort under concurrent calls and kills forked ch
 serial and are threaded from here.
 """
 
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, or its container's CPU quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
+
+
+@cache
+def cpu_quota() -> int | None:
+    """The tightest quota of this process's control group and those above it, in cores, rounded up."""
+    quotas = []
+    for folder, files in _cpu_groups():
+        with suppress(OSError, ValueError):  # No such file, or a quota of "max".
+            quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
+            if quota > 0:
+                quotas.append(math.ceil(quota / period))
+    return min(quotas, default=None)
+
+
+def _cpu_groups() -> Iterator[tuple[Path, list[str]]]:
+    """Each group's folder, with the files that give its quota and period under cgroup v2 or v1."""
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text(errors="surrogateescape").splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = Path(path.lstrip("/"))
+            # A container may be told its path on the host, and yet see its own group at the top.
+            for group in (own, *own.parents):
+                if not controllers:
+                    yield _CGROUPS / group, ["cpu.max"]
+                elif "cpu" in controllers.split(","):
+                    yield _CGROUPS / "cpu" / group, ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
 
 
 @cache
