@@ -1,15 +1,18 @@
 """Writing a file whole or not at all, and streaming JSON with the place of any fault named."""
 
+import errno
 import gzip
 import io
 import json
 import os
 import re
 import shutil
+import sys
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,11 +24,37 @@ StrPath = str | os.PathLike[str]
 _GZIP_MAGIC = b"\x1f\x8b"
 # JSON allows these in a string, but terminals obey them, or line readers break at them.
 _UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_HOME = re.compile(r"~(?:[^/\\]*[/\\]|$)")
+
+
+def checked_path(path: StrPath) -> str:
+    """The path with a leading `~/` or `~user/` expanded. Refuses one that can never lead to a file."""
+    name = os.fspath(path)
+    if _HOME.match(name) and (name := os.path.expanduser(name)).startswith("~"):  # noqa: PTH111
+        raise DataError(f"cannot use {path}: that user has no home folder here")
+    try:
+        Path(os.path.realpath(name)).stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise DataError(f"cannot use {path}: its symbolic links form a loop") from error
+    except ValueError as error:
+        raise DataError(f"cannot use {name!r} as a path: {error}") from error
+    return name
+
+
+def standard_input() -> IO[bytes]:
+    if sys.stdin is None:
+        raise InputError("standard input is closed")
+    return sys.stdin.buffer
 
 
 @contextmanager
 def write_whole(path: StrPath, *, binary: bool = False) -> Iterator[IO[Any]]:
-    """A file that takes `path`'s place only if the block ends well. Text is UTF-8, newlines as written."""
+    """A file that takes `path`'s place only if the block ends well. Text is UTF-8, newlines as written.
+
+    A new file is its owner's alone from the first byte. One that exists keeps its mode.
+    """
+    path = checked_path(path)
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder, but the name of a file is needed")
     options: dict[str, Any] = {} if binary else {"encoding": "utf-8", "newline": ""}
@@ -38,7 +67,7 @@ def write_whole(path: StrPath, *, binary: bool = False) -> Iterator[IO[Any]]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with draft.open("xb" if binary else "x", **options) as file:
+        with open(draft, "xb" if binary else "x", opener=partial(os.open, mode=0o600), **options) as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
@@ -69,14 +98,21 @@ def write_jsonl(path: StrPath, values: Iterable[Any]) -> int:
 def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
     """The file's content, unzipped if it is gzipped."""
     try:
-        file = Path(path).open("rb")  # noqa: SIM115
+        file = Path(checked_path(path)).open("rb")  # noqa: SIM115
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from error
+    with gunzipped(file, str(path)) as content:
+        yield content
+
+
+@contextmanager
+def gunzipped(file: io.BufferedReader, name: str) -> Iterator[IO[bytes]]:
+    """The content of an open file that may be gzipped. Closes the file."""
     try:
         with file:
             yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == _GZIP_MAGIC else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{path} is a truncated or damaged gzip file: {error}") from error
+        raise DataError(f"{name} is a truncated or damaged gzip file: {error}") from error
 
 
 def as_text(file: Any, encoding: str | None = None) -> IO[str]:

@@ -1,13 +1,13 @@
 """The `flymem` command. Its modules import the library inside each command, to keep `--help` quick."""
 
-import io
 import re
 import sys
 
 import typer
 
-from flymem.cli import agree, bench, store
+from flymem.cli import agree, bench, process, store
 from flymem.cli.output import note
+from flymem.cli.paths import expand_file_arguments
 from flymem.errors import FlymemError
 
 # Of a store's URL that was typed where a file belongs, and so is named in the error.
@@ -24,11 +24,19 @@ for module in (store, bench, agree):
     app.add_typer(module.commands)
 
 
+@app.callback()
+def _before_any_command(context: typer.Context) -> None:
+    if context.invoked_subcommand in ("bench", "export", "agree"):  # These write files as they go.
+        context.with_resource(process.cleaning_up_when_stopped())
+
+
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Memories can hold what the locale cannot.
+    process.prepare()
+    group = typer.main.get_command(app)
+    expand_file_arguments(group)
     try:
-        app(prog_name="flymem")
+        group(prog_name="flymem", windows_expand_args=False)
     except (FlymemError, OSError) as error:
+        process.drop_unwritable_output()
         note(f"flymem: {_PASSWORD.sub('a PostgreSQL URL', str(error))}")
         sys.exit(1)

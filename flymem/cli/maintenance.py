@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Option, Typer
 
 from flymem.cli import store_options as shared
-from flymem.cli.output import print_json, print_table, print_text
+from flymem.cli.output import print_json, print_table, print_text, standard_output
 from flymem.cli.store_options import DEFAULT_NAMESPACE, counted, counting, open_store
+from flymem.files import standard_input
 
 commands = Typer()
 
@@ -71,7 +72,11 @@ def mcp(
     from flymem.integrations.mcp import check_location, make_server, serve_stdio
 
     check_location(store)
+    standard_input(), standard_output()  # Each raises if its stream is closed.
     opener = partial(
         open_store, store, namespace, create=True, embedder=embedder, code=code, reranker=reranker
     )
-    asyncio.run(serve_stdio(make_server(opener)))
+    try:
+        asyncio.run(serve_stdio(make_server(opener)))
+    except* OSError as failures:  # The client has gone away.
+        raise failures.exceptions[0] from None

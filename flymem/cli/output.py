@@ -5,7 +5,9 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
+
+from flymem.errors import InputError
 
 _PIPE_WIDTH = 10_000
 # All but tab and newline, with the marks that reorder a line, and halves of characters.
@@ -17,8 +19,15 @@ def printable(value: object) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
+def standard_output() -> TextIO:
+    """For results that are of no use unless they are read."""
+    if sys.stdout is None:
+        raise InputError("standard output is closed")
+    return sys.stdout
+
+
 def print_text(value: object = "") -> None:
-    print(printable(value))
+    print(printable(value), flush=True)
 
 
 def note(value: object) -> None:
@@ -27,7 +36,7 @@ def note(value: object) -> None:
 
 def print_json(value: Any) -> None:
     """One line of ASCII. What JSON has no type for, such as a path, is written as its `str`."""
-    print(json.dumps(value, default=str))
+    print(json.dumps(value, default=str), file=standard_output(), flush=True)
 
 
 def print_table(
@@ -48,7 +57,7 @@ def print_table(
         table.add_column(Text(printable(name)), overflow="fold", no_wrap=name not in wrap)
     for row in rows:
         table.add_row(*(Text(printable(cell).replace("\n", r"\n")) for cell in row))
-    console = Console(width=None if wrap and sys.stdout.isatty() else _PIPE_WIDTH)
+    console = Console(width=None if standard_output().isatty() and wrap else _PIPE_WIDTH)
     if title:
         print_text(title)
     console.print(table)

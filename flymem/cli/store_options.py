@@ -1,7 +1,6 @@
 """Arguments that the commands on a store share."""
 
 import json
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from flymem.cli.output import progress
-from flymem.errors import InputError
+from flymem.errors import InputError, LimitError
+from flymem.files import standard_input
 
 if TYPE_CHECKING:
     from flymem.memory import Memory
 
 DEFAULT_NAMESPACE = "default"
+MAX_STDIN_BYTES = 2**25  # Of a text or of ids. An import has no such limit.
 
 Store = Annotated[str, Argument(metavar="STORE", help="A file, or a postgresql:// URL.", show_default=False)]
 Namespace = Annotated[str, Option("--namespace", "-n", metavar="NAME", help="Whose memories.")]
@@ -34,8 +35,9 @@ Until = Annotated[str | None, Option(metavar="TIME", help="Only from before this
 
 
 def open_store(
-    location: str, namespace: str = DEFAULT_NAMESPACE, *, create: bool = False, **options: Any
+    location: str, namespace: str | None = None, *, create: bool = False, **options: Any
 ) -> "Memory":
+    """With no `namespace`, dumps and imports cover the whole store."""
     from flymem.embedders import load_embedder
     from flymem.memory import Memory
 
@@ -43,7 +45,7 @@ def open_store(
         # A new store keeps its model's name for good, so a mistyped one must fail before the store is made.
         options["embedder"] = load_embedder(options["embedder"])
         options["embedder"](["check"])
-    return Memory(location, namespace=namespace, create=create, **options)
+    return Memory(location, create=create, **given(namespace=namespace), **options)
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -73,8 +75,13 @@ def json_object(text: str | None, option: str) -> dict[str, Any] | None:
 def text_or_stdin(text: str) -> str:
     if text != "-":
         return text
+    content = standard_input().read(MAX_STDIN_BYTES + 1)
+    if len(content) > MAX_STDIN_BYTES:
+        raise LimitError(
+            f"standard input is longer than {MAX_STDIN_BYTES:,} bytes; `flymem import` takes whole files"
+        )
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n").strip()
+        return content.decode("utf-8-sig").replace("\r\n", "\n").strip()
     except UnicodeDecodeError as error:
         raise InputError("standard input is not UTF-8 text") from error
 

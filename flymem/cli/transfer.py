@@ -1,6 +1,5 @@
-"""Commands that move memories in and out: import, dump and contexts."""
+"""Commands that move memories in and out: import, dump, backup and contexts."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -9,9 +8,11 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option, Typer
 
 from flymem.cli import store_options as shared
-from flymem.cli.output import print_json, print_text
+from flymem.cli.output import print_json, print_text, standard_output
+from flymem.cli.process import cleaning_up_when_stopped
 from flymem.cli.store_options import DEFAULT_NAMESPACE, counted, counting, open_store
 from flymem.errors import InputError, NotFoundError
+from flymem.files import json_line, parse_records, read_records, standard_input, write_jsonl
 
 commands = Typer()
 
@@ -45,13 +46,12 @@ def import_(
     """
     from flymem.integrations.importers import Import
 
-    target = DEFAULT_NAMESPACE if namespace is None else namespace
     with (
         Import(files, format=format, encoding=encoding, dates=dates, columns=_pairs(column or [])) as checked,
-        open_store(store, target, create=True, embedder=embedder, code=code) as memory,
+        open_store(store, namespace, create=True, embedder=embedder, code=code) as memory,
         counting("Importing", checked.total) as advance,
     ):
-        report = checked.into(memory, move_dump=namespace is not None, progress=advance)
+        report = checked.into(memory, progress=advance)
     if as_json:
         return print_json(asdict(report))
     print_text(f"Added {counted(report.added)}; {report.already_present:,} already present.")
@@ -82,6 +82,23 @@ def dump(
 
 
 @commands.command()
+def backup(
+    store: shared.Store,
+    out: Annotated[str, Argument(metavar="OUT", help="The file to write.")],
+    as_json: shared.AsJson = False,
+) -> None:
+    """Copy the whole store, even while it is in use, to a file that opens as a store."""
+    if out == "-":
+        raise BadParameter("a backup is a file, so OUT cannot be -; `flymem dump` writes to standard output")
+    with open_store(store) as memory, cleaning_up_when_stopped():
+        memory.backup(out)
+    if as_json:
+        print_json({"out": out})
+    else:
+        print_text(f"Backed up to {out}")
+
+
+@commands.command()
 def contexts(
     store: shared.Store,
     questions: Annotated[
@@ -94,12 +111,11 @@ def contexts(
     as_json: shared.AsJson = False,
 ) -> None:
     """Write the top memories for each of your own questions."""
-    from flymem.files import parse_records, read_records
     from flymem.integrations.contexts import context_line, parse_questions
 
     _refuse_to_overwrite(out, store, questions)
     name = "standard input" if questions == "-" else questions
-    records = parse_records(sys.stdin.buffer, name) if questions == "-" else read_records(name)
+    records = parse_records(standard_input(), name) if questions == "-" else read_records(name)
     asked = parse_questions(records, name)
 
     def lines() -> Iterator[dict[str, Any]]:
@@ -127,13 +143,13 @@ def _refuse_to_overwrite(out: str, store: str, *others: str) -> None:
 
 
 def _write_lines(values: Iterable[Any], out: str, as_json: bool) -> None:
-    from flymem.files import json_line, write_jsonl
-
     if out == "-":
-        sys.stdout.buffer.writelines(map(json_line, values))
-        sys.stdout.buffer.flush()
+        stream = standard_output().buffer
+        stream.writelines(map(json_line, values))
+        stream.flush()
         return
-    count = write_jsonl(out, values)
+    with cleaning_up_when_stopped():
+        count = write_jsonl(out, values)
     if as_json:
         print_json({"lines": count, "out": out})
     else:
