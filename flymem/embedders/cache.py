@@ -67,7 +67,10 @@ class CachedEmbedder(Embedder):
 
     def _open(self) -> apsw.Connection:
         cache_folder().mkdir(parents=True, exist_ok=True)
-        database = apsw.Connection(str(cache_folder() / "embeddings.db") if self.name else ":memory:")
+        path = cache_folder() / "embeddings.db"
+        if self.name:
+            path.touch(mode=0o600)  # A vector gives away much of its text.
+        database = apsw.Connection(str(path) if self.name else ":memory:")
         database.set_busy_timeout(60_000)
         database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
         return database

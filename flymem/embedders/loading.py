@@ -8,6 +8,7 @@ from flymem.embedders.base import Embedder, EmbedFunction, FunctionEmbedder
 from flymem.embedders.minilm import DEFAULT_MODEL, INT8_MODEL, MiniLM
 from flymem.embedders.sentence_transformer import SentenceTransformerEmbedder
 from flymem.errors import InputError
+from flymem.files import checked_path
 
 
 def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL) -> Embedder:
@@ -15,7 +16,7 @@ def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL)
     if isinstance(model, Embedder):
         return model
     if isinstance(model, str | os.PathLike) and os.fspath(model).strip():
-        return _named(_canonical(os.fspath(model)))
+        return _named(_canonical(checked_path(model)))
     if hasattr(model, "encode_document"):  # A SentenceTransformer is callable too, but not on texts.
         return SentenceTransformerEmbedder(None, model)
     if callable(model):

@@ -6,6 +6,7 @@ The float model also has a few threads of its own, since a single text is most o
 
 import os
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from flymem.arrays import Floats
 from flymem.embedders.base import Embedder
 from flymem.embedders.loaded import Loaded
 from flymem.errors import InputError
+from flymem.hub import load_cached_first
 from flymem.threads import available_cores, in_parallel
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
@@ -94,7 +96,9 @@ def _pooled(session: Any, tokens: list[list[int]]) -> Floats:
 def _download(file: str) -> str:
     from huggingface_hub import hf_hub_download
 
-    return hf_hub_download(_REPOSITORY, file, revision=_REVISION)
+    download = partial(hf_hub_download, _REPOSITORY, file, revision=_REVISION)
+    path: str = load_cached_first(download, _REPOSITORY, file, _REVISION)
+    return path
 
 
 def _load_tokenizer() -> Any:

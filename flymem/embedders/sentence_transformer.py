@@ -1,6 +1,8 @@
 """Any other model, by name or folder, through sentence-transformers."""
 
 import re
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike
 from flymem.embedders.base import Embedder
 from flymem.embedders.loaded import Loaded
 from flymem.extras import require
+from flymem.hub import load_cached_first
 
 # These models need their prompts, but state them only in their model cards.
 _E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?")
@@ -33,4 +36,11 @@ class SentenceTransformerEmbedder(Embedder):
 
 def _load(name: str) -> Any:
     library = require("sentence_transformers", "models")
-    return library.SentenceTransformer(name, prompts=_E5_PROMPTS if _E5.fullmatch(name) else None)
+    load = partial(library.SentenceTransformer, name, prompts=_E5_PROMPTS if _E5.fullmatch(name) else None)
+    # Without modules.json, the library would pool by the mean, whatever the model was trained for.
+    return load_cached_first(load, repository_of(name, "sentence-transformers"), "modules.json")
+
+
+def repository_of(name: str, organisation: str) -> str:
+    """Where the library looks for a model: a bare name that is no folder belongs to its own organisation."""
+    return name if "/" in name or Path(name).is_dir() else f"{organisation}/{name}"

@@ -122,3 +122,9 @@ if os.fork():
 assert abs(embed(["tea"]) - before).max() < 1e-6
 """
     assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0
+
+
+def test_the_cache_is_its_owners_alone(tmp_path, monkeypatch, minilm):
+    monkeypatch.setenv("FLYMEM_CACHE", str(tmp_path))
+    CachedEmbedder(minilm)(["tea"])
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o600]
