@@ -7,7 +7,7 @@ from typing import Any
 
 from flymem.errors import InputError, ModelError
 from flymem.extras import require
-from flymem.llm.model import LanguageModel
+from flymem.llm.model import LanguageModel, out_of_tokens, without_reasoning
 from flymem.llm.spec import Spec, checked_url
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -16,6 +16,10 @@ NO_KEY = "no-key"
 MESSAGE_CHARACTERS = 300
 # Local servers take dummy keys such as "x" or "ollama". Blanking those in replies would garble answers.
 SECRET_CHARACTERS = 8
+# Servers have many words for a reply that ended well, so it is the bad endings that are listed.
+BROKEN_OFF = ("abort", "error", "content_filter", "model_length", "insufficient_system_resource")
+# OpenAI's newer models say this of `max_tokens` wherever they are hosted, as on Azure.
+ASKS_FOR_NEW_NAME = re.compile(r"use \W*max_completion_tokens", re.IGNORECASE)
 
 
 def endpoint_model(spec: Spec) -> LanguageModel:
@@ -30,6 +34,7 @@ class Endpoint:
         self.url = spec.url or checked_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
         self.name = spec.model if self.url == OPENAI_URL else f"{spec.model}@{self.url}"
         self.request = _request(spec, self.url)
+        self._max_tokens = spec.integer("max_tokens")
         self._key = _key(spec)
         patience = {"timeout": spec.number("timeout"), "max_retries": spec.integer("retries", minimum=0)}
         self._client = self._openai.OpenAI(
@@ -40,9 +45,8 @@ class Endpoint:
         )
 
     def complete(self, prompt: str) -> str:
-        messages = [{"role": "user", "content": prompt}]
         try:
-            response = self._client.chat.completions.create(messages=messages, **self.request)
+            response = self._send([{"role": "user", "content": prompt}])
         except (self._openai.OpenAIError, ValueError) as error:
             failure = self._redacted(f"{type(error).__name__}: {error}")[:MESSAGE_CHARACTERS]
         else:
@@ -51,17 +55,28 @@ class Endpoint:
         # Raised out here so that it is not chained to the SDK's error, in which a server can echo the key.
         raise ModelError(f"{self.name} failed: {failure}")
 
+    def _send(self, messages: list[dict[str, str]]) -> Any:
+        request = dict(self.request)
+        try:
+            return self._client.chat.completions.create(messages=messages, **request)
+        except self._openai.BadRequestError as error:
+            if "max_tokens" not in request or not ASKS_FOR_NEW_NAME.search(str(error)):
+                raise
+        request["max_completion_tokens"] = request.pop("max_tokens")
+        self.request = request
+        return self._send(messages)
+
     def _reply(self, response: Any) -> str:
         try:
             choice = response.choices[0]
-            content = choice.message.content or ""
+            ending = str(choice.finish_reason).lower()
+            content = "" if ending in BROKEN_OFF else _text_of(choice.message.content)
         except (AttributeError, LookupError, TypeError):
-            content = None
-        if not isinstance(content, str):
-            raise ModelError(f"{self.name} did not reply with a chat completion")
-        limited = self.request.keys() & {"max_tokens", "max_completion_tokens"}
-        if choice.finish_reason == "content_filter" or (choice.finish_reason == "length" and not limited):
-            raise ModelError(f"{self.name} cut its reply short ({choice.finish_reason})")
+            raise ModelError(f"{self.name} did not reply with a chat completion") from None
+        if ending in BROKEN_OFF or (ending == "length" and not self._max_tokens):
+            raise ModelError(f"{self.name} cut its reply short ({ending})")
+        if ending == "length" and self._max_tokens and not without_reasoning(content):
+            raise out_of_tokens(self.name, self._max_tokens)
         return content
 
     def _redacted(self, text: str) -> str:
@@ -77,6 +92,16 @@ class Endpoint:
         ambient = ["OpenAI-Organization", "OpenAI-Project", *(line.split(":")[0].strip() for line in custom)]
         omitted = {name: self._openai.Omit() for name in ambient if name and name.lower() != "authorization"}
         return omitted | own
+
+
+def _text_of(content: Any) -> str:
+    """A message's content is text, or a list of parts among which reasoning has its own type."""
+    parts = content if isinstance(content, list) else [content or ""]
+    return "".join(
+        part if isinstance(part, str) else part["text"]
+        for part in parts
+        if isinstance(part, str) or part.get("type", "text") in ("text", "output_text")
+    )
 
 
 def _request(spec: Spec, url: str) -> dict[str, Any]:

@@ -2,12 +2,15 @@
 
 import json
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flymem.errors import InputError, LimitError, ModelError
 from flymem.extras import require
-from flymem.llm.model import LanguageModel
+from flymem.files import checked_path
+from flymem.hub import load_cached_first
+from flymem.llm.model import LanguageModel, out_of_tokens, without_reasoning
 from flymem.llm.spec import Spec
 
 DTYPES = ("float32", "bfloat16", "float16", "auto")
@@ -33,9 +36,11 @@ class LocalModel:
         if self.dtype not in DTYPES:
             raise InputError(f"the model option dtype must be one of {', '.join(DTYPES)}")
         context = spec.integer("context")
-        source = str(Path(spec.model).expanduser()) if spec.model.startswith("~/") else spec.model
+        source = checked_path(spec.model)
+        load = partial(_load, require("transformers", "local-llm"), source, self.dtype)
         try:
-            self._tokenizer, self._model = _load(source, self.dtype, device)
+            self._tokenizer, model = load_cached_first(load, source, "tokenizer.json")
+            self._model = model.to(device).eval()
             self.revision = _revision(source)
         except (OSError, ValueError, RuntimeError, AssertionError) as error:
             raise ModelError(f"{spec.model} could not be loaded: {error}") from error
@@ -52,7 +57,12 @@ class LocalModel:
             except (RuntimeError, ValueError, IndexError) as error:
                 raise ModelError(f"{self._name} failed: {error}") from error
             reply = tokens if self._model.config.is_encoder_decoder else tokens[length:]
-            return str(self._tokenizer.decode(reply, skip_special_tokens=True))
+            text = str(self._tokenizer.decode(reply, skip_special_tokens=True))
+            # The templates of some reasoning models open the block themselves.
+            opened = self._tokenizer.decode(inputs["input_ids"][0, -8:]).rstrip().endswith("<think>")
+            if len(reply) >= self.max_tokens and not without_reasoning(f"<think>{text}" if opened else text):
+                raise out_of_tokens(self._name, self.max_tokens)
+            return text
 
     def _encode(self, prompt: str) -> Any:
         prompt = self._without_control_tokens(prompt)
@@ -104,13 +114,12 @@ class LocalModel:
             )
 
 
-def _load(source: str, dtype: str, device: str) -> tuple[Any, Any]:
-    transformers = require("transformers", "local-llm")
-    config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+def _load(transformers: Any, source: str, dtype: str, *, local_files_only: bool) -> tuple[Any, Any]:
+    options = {"trust_remote_code": False, "local_files_only": local_files_only}
+    config = transformers.AutoConfig.from_pretrained(source, **options)
     kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
-    model = getattr(transformers, kind).from_pretrained(source, dtype=dtype, trust_remote_code=False)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-    return tokenizer, model.to(device).eval()
+    model = getattr(transformers, kind).from_pretrained(source, dtype=dtype, **options)
+    return transformers.AutoTokenizer.from_pretrained(source, **options), model
 
 
 def _revision(source: str) -> str:

@@ -1,6 +1,5 @@
 """What every client of a language model has in common."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -8,7 +7,20 @@ from flymem.errors import ModelError
 
 Model = Callable[[str], str]
 
-_REASONING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+
+def without_reasoning(reply: str) -> str:
+    """What follows a leading `<think>` block. Some chat templates put its opening tag in the prompt."""
+    reasoning, closed, answer = reply.partition("</think>")
+    if reasoning.lstrip().startswith("<think>") or (closed and "<think>" not in reasoning):
+        return answer.strip()
+    return reply.strip()
+
+
+def out_of_tokens(name: str, max_tokens: int) -> ModelError:
+    return ModelError(
+        f"{name} used up max_tokens={max_tokens} before it began its answer: "
+        "a reasoning model needs room to think, so give it more, as in ,max_tokens=8000"
+    )
 
 
 @dataclass(frozen=True)
@@ -28,7 +40,7 @@ class LanguageModel:
         reply = self.complete(prompt)
         if not isinstance(reply, str):
             raise ModelError(f"{self.name} returned {type(reply).__name__}, not text")
-        reply = _REASONING.sub("", reply).strip()
+        reply = without_reasoning(reply)
         if not reply:
             raise ModelError(f"{self.name} gave an empty reply")
         return reply

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from flymem.errors import InputError, LimitError, ModelError
@@ -59,3 +61,12 @@ def test_a_changed_folder_is_another_model(tiny_folder):
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(ModelError, match="could not be loaded"):
         load_model(f"hf:{tmp_path}")
+
+
+def test_reasoning_that_the_template_opened_is_no_answer(tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder, tmp_path / "thinker")
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content }}<think>Hm")
+    assert load_model(f"hf:{folder},max_tokens=2")("hi")
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content }}<think>")
+    with pytest.raises(ModelError, match="used up max_tokens=2"):
+        load_model(f"hf:{folder},max_tokens=2")("hi")
