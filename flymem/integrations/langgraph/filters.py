@@ -1,11 +1,12 @@
 """LangGraph's filters. Unlike in `where`, a missing key is None, and a nested dictionary matches in part."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from flymem.errors import InputError, LimitError
-from flymem.integrations.langgraph.items import RECORD_FIELDS
+from flymem.integrations.langgraph.items import RECORD_FIELDS, RESERVED_KEY
+from flymem.integrations.langgraph.texts import PROSE_KEYS
 from flymem.memory import limits
 
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -36,25 +37,28 @@ def compile_filter(wanted: Any, depth: int = 0) -> Test:
     return _comparison("$eq", wanted)
 
 
-def narrowing_where(wanted: Mapping[str, Any]) -> dict[str, Any] | None:
+def narrowing_where(wanted: Mapping[str, Any], indexed: Sequence[str]) -> dict[str, Any] | None:
     """A `where` that every match passes, so that the store's indexes do most of the filtering."""
     pushed = {key: inner for key, inner in wanted.items() if key not in RECORD_FIELDS}
-    clauses = list(_clauses(pushed, ""))
+    clauses = list(_clauses(pushed, "", indexed))
     return {"$and": clauses} if clauses else None
 
 
-def _clauses(wanted: Mapping[str, Any], prefix: str) -> Iterator[dict[str, Any]]:
+def _clauses(wanted: Mapping[str, Any], prefix: str, indexed: Sequence[str]) -> Iterator[dict[str, Any]]:
     for key, inner in wanted.items():
         if not key or "." in key or key.startswith("$"):
             continue
         if isinstance(inner, Mapping) and not _has_operators(inner):
-            yield from _clauses(inner, f"{prefix}{key}.")
+            yield from _clauses(inner, f"{prefix}{key}.", indexed)
             continue
         for name, operand in (inner if isinstance(inner, Mapping) else {"$eq": inner}).items():
             if name == "$eq" and operand in (0, 1):
                 yield {prefix + key: {"$in": [int(operand), bool(operand)]}}
-            elif name != "$ne" and _kind(operand):
+            elif name != "$ne" and _kind(operand) == "number":
                 yield {prefix + key: {name: operand}}
+            elif name != "$ne" and _kind(operand) and key not in PROSE_KEYS and prefix + key not in indexed:
+                # A field that takes revisions of the text can say something else than the metadata does.
+                yield {"$or": [{prefix + key: {name: operand}}, {f"{RESERVED_KEY}.field": prefix + key}]}
 
 
 def _has_operators(wanted: Any) -> bool:

@@ -1,23 +1,23 @@
 """How a LangGraph item is kept as a memory.
 
-Its key is the id and its value the metadata, beside one reserved key that holds its time to live. The
+Its key is the id and its value the metadata, beside one reserved key that says how it was put. The
 memory's text is what a search reads. The namespace ("users", "ada") is "users/ada".
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from langgraph.store.base import PutOp, SearchItem, get_text_at_path
+from langgraph.store.base import PutOp, SearchItem
 
 from flymem.errors import InputError
-from flymem.memory import Hit, Record, check_memory
+from flymem.integrations.langgraph.texts import is_made_from, main_field, text_of, with_revision
+from flymem.memory import Hit, Memory, Record, check_memory
 
 RESERVED_KEY = "__langgraph__"
 # Memories from outside LangGraph, imported history for one, show these in their value.
 RECORD_FIELDS = ("text", "speaker", "session", "at")
-
-_KEYS_THAT_SAY_NOTHING = ("", "text", "content", "memory", "data", "value")
 
 
 def namespace_name(labels: Sequence[str]) -> str:
@@ -41,33 +41,43 @@ def as_memory(op: PutOp, default_fields: Sequence[str]) -> dict[str, Any]:
         "expires": None if op.ttl is None else timedelta(minutes=op.ttl),
     }
     check_memory(memory)  # Refuses a value that is not JSON, or is too deep, before it is walked.
-    paths = default_fields if op.index is None else op.index or ()
-    text = "\n".join(line for path in paths for line in _texts_at(dict(op.value), path)).strip()
-    return memory | {"text": text, "index": bool(text)}
+    text = text_of(op.value, default_fields if op.index is None else op.index or ())
+    as_put = {"ttl": op.ttl, "digest": _digest(text), "field": main_field(op.value, text)}
+    return memory | {"text": text, "index": bool(text), "metadata": {**op.value, RESERVED_KEY: as_put}}
 
 
-def _texts_at(value: dict[str, Any], path: str) -> list[str]:
-    return list(_labelled_leaves(value, "")) if path == "$" else get_text_at_path(value, path)
+def value_of(record: Record, memory: Memory) -> dict[str, Any]:
+    """The value as it was put, with any revision that the memory has had since."""
+    value = _own_metadata(record)
+    if _is_as_put(record):
+        return value
+    history = memory.scope(record.namespace).history(record.id) if record.version > 1 else []
+    put = next((old for old in reversed(history[: record.version]) if _is_as_put(old)), None)
+    if put is None:
+        fields = (record.text, record.speaker, record.session, record.at and record.at.isoformat())
+        return value | {key: field for key, field in zip(RECORD_FIELDS, fields, strict=True) if field}
+    revised_together = value != _own_metadata(put) and is_made_from(record.text, value)
+    if record.text == put.text or revised_together:
+        return value
+    return with_revision(value, put.text, record.text)
 
 
-def _labelled_leaves(value: Any, key: str) -> Iterator[str]:
-    """`food preference: pizza`, which embeds better than JSON's braces and quotes."""
-    if isinstance(value, Mapping):
-        for inner_key, inner in value.items():
-            yield from _labelled_leaves(inner, inner_key)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            yield from _labelled_leaves(inner, key)
-    elif value is not None:
-        yield str(value) if key in _KEYS_THAT_SAY_NOTHING else f"{key.replace('_', ' ')}: {value}"
+def _own_metadata(record: Record) -> dict[str, Any]:
+    return {key: value for key, value in record.metadata.items() if key != RESERVED_KEY}
 
 
-def value_of(record: Record) -> dict[str, Any]:
-    metadata = record.metadata
-    if RESERVED_KEY in metadata:
-        return {key: value for key, value in metadata.items() if key != RESERVED_KEY}
-    fields = (record.text, record.speaker, record.session, record.at and record.at.isoformat())
-    return metadata | {key: value for key, value in zip(RECORD_FIELDS, fields, strict=True) if value}
+def _is_as_put(record: Record) -> bool:
+    """Whether LangGraph wrote this version's text. Items from flymem 0.1 have no digest of it."""
+    as_put = record.metadata.get(RESERVED_KEY)
+    if as_put is None or record.version == 1:
+        return as_put is not None
+    if "digest" in as_put:
+        return bool(as_put["digest"] == _digest(record.text))
+    return is_made_from(record.text, _own_metadata(record))
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def minutes_to_live(record: Record) -> float | None:
@@ -75,7 +85,8 @@ def minutes_to_live(record: Record) -> float | None:
     return minutes
 
 
-def as_item(record: Record) -> SearchItem:
+def as_item(record: Record, memory: Memory) -> SearchItem:
     score = record.score if isinstance(record, Hit) else None
     labels = namespace_labels(record.namespace)
-    return SearchItem(labels, record.id, value_of(record), record.created_at, record.updated_at, score)
+    value = value_of(record, memory)
+    return SearchItem(labels, record.id, value, record.created_at, record.updated_at, score)

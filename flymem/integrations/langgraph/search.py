@@ -1,6 +1,6 @@
 """LangGraph's two queries: items under a prefix, and namespaces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from langgraph.store.base import ListNamespacesOp, MatchCondition, SearchOp
@@ -16,12 +16,12 @@ _WIDENING = 8
 class Search:
     """Ranked matches first, if there is a query; then the rest, by namespace and in the order put."""
 
-    def __init__(self, memory: Memory, op: SearchOp) -> None:
+    def __init__(self, memory: Memory, op: SearchOp, fields: Sequence[str]) -> None:
         _check_page(op)
         self._memory, self._op = memory, op
         self._wanted = op.offset + op.limit
         self._test = compile_filter(op.filter or {})
-        self._where = narrowing_where(op.filter or {})
+        self._where = narrowing_where(op.filter or {}, fields)
         prefix = namespace_name(op.namespace_prefix)
         self._names = [n for n in memory.namespaces(prefix) if not prefix or f"{n}/".startswith(f"{prefix}/")]
 
@@ -58,7 +58,7 @@ class Search:
             offset, size = offset + size, size * 2
 
     def _matches(self, record: Record) -> bool:
-        return not self._op.filter or self._test(value_of(record))
+        return not self._op.filter or self._test(value_of(record, self._memory))
 
 
 def list_namespaces(memory: Memory, op: ListNamespacesOp) -> list[tuple[str, ...]]:

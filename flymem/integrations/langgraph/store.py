@@ -81,9 +81,9 @@ class FlymemStore(BaseStore):
         if isinstance(op, GetOp):
             return self._get(op)
         if isinstance(op, SearchOp):
-            records = Search(self.memory, op).page()
+            records = Search(self.memory, op, self._fields).page()
             self._refresh(records if op.refresh_ttl else [])
-            return [as_item(record) for record in records]
+            return [as_item(record, self.memory) for record in records]
         if isinstance(op, ListNamespacesOp):
             return list_namespaces(self.memory, op)
         if not isinstance(op, PutOp):
@@ -98,7 +98,7 @@ class FlymemStore(BaseStore):
         return Item(
             namespace=op.namespace,
             key=op.key,
-            value=value_of(record),
+            value=value_of(record, self.memory),
             created_at=record.created_at,
             updated_at=record.updated_at,
         )
@@ -119,7 +119,7 @@ class FlymemStore(BaseStore):
             elif op.namespace:
                 deletes[namespace_name(op.namespace)].append(op.key)
         if puts:
-            self.memory.ingest(puts, existing="revise")
+            self.memory.ingest(puts, existing="revise", namespaces={put["namespace"] for put in puts})
         for name, keys in deletes.items():
             self.memory.scope(name).forget(keys)
 
