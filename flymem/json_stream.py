@@ -11,7 +11,9 @@ from typing import IO, Any
 
 from flymem.errors import InputError, LimitError
 
-MAX_RECORD_CHARS = 2**28
+MAX_RECORD_CHARS = 2**26
+# Each of these stands for an object of up to 150 bytes once decoded, so length alone bounds nothing.
+MAX_RECORD_MARKS = 2**22
 
 _CHUNK = 2**18
 _LONGEST_TOKEN = 64
@@ -103,11 +105,23 @@ class JsonStream:
         self._start = end
 
     def _widen(self) -> bool:
-        """Doubling keeps the repeated decoding of one long record linear in its size."""
-        held = len(self._text) - self._start
-        if held >= MAX_RECORD_CHARS:
+        """Read on, up to what one record may hold. Growing fourfold keeps its repeated decoding linear."""
+        pieces = [self._text[self._start :]]
+        held = chars = len(pieces[0])
+        marks = _marks(pieces[0])
+        if chars > MAX_RECORD_CHARS:
             raise LimitError(f"a record is longer than {MAX_RECORD_CHARS:,} characters")
-        more = self._stream.read(max(_CHUNK, held))
-        if more:
-            self._text, self._start = self._text[self._start :] + more, 0
-        return bool(more)
+        if marks > MAX_RECORD_MARKS:
+            raise LimitError(f"a record has over {MAX_RECORD_MARKS:,} commas, colons and opening brackets")
+        while chars <= min(4 * held, MAX_RECORD_CHARS) and marks <= MAX_RECORD_MARKS:
+            if not (more := self._stream.read(_CHUNK)):
+                break
+            pieces.append(more)
+            chars, marks = chars + len(more), marks + _marks(more)
+        if chars > held:
+            self._text, self._start = "".join(pieces), 0
+        return chars > held
+
+
+def _marks(text: str) -> int:
+    return sum(map(text.count, ",:[{"))

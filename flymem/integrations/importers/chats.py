@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from flymem.errors import InputError
+from flymem.integrations.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
 from flymem.integrations.importers.reading import Entry, Reading, digest
 
 Json = Mapping[str, Any]
@@ -100,6 +101,7 @@ def _shown_branch(parents: Mapping[str, str | None], leaf: str | None) -> list[s
 
 
 def _about(source: str, title: str | None) -> dict[str, Any]:
+    check_length(len(title or ""), MAX_TITLE_CHARS, "a title")
     return {"source": source, "title": _BROKEN.sub("\ufffd", title)} if title else {"source": source}
 
 
@@ -107,6 +109,7 @@ def text_of(content: object, reading: Reading) -> str:
     """The words of a message, whose content is a string or a list of typed parts."""
     parts = content if isinstance(content, list) else [content or ""]
     texts = [text for part in parts if (text := _text_of_part(part)) is not None]
+    check_length(sum(map(len, texts)), MAX_LINE_CHARS, "a text")
     text = _BROKEN.sub("\ufffd", "\n\n".join(filter(None, map(str.strip, texts))))
     if text:
         reading.skip("parts that are not text", len(parts) - len(texts))

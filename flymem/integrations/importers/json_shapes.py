@@ -1,5 +1,6 @@
 """Tells what each JSON record is by its keys, so that no one has to name the program that wrote it."""
 
+import reprlib
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -17,25 +18,27 @@ _MEM0_METADATA = ("user_id", "agent_id", "role", "categories")
 
 
 def read_json(reading: Reading) -> Iterator[Entry | Dumped]:
-    for record in _records(reading):
-        try:
-            for item in _unwrapped(record):
-                yield from _read_record(item, reading)
-        except RecursionError as error:
-            raise LimitError("the JSON is nested too deeply") from error
-        except (AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"a field is missing or of the wrong type ({error})") from error
-
-
-def _records(reading: Reading) -> Iterator[Any]:
     with reading.source.open() as stream:
         records = JsonStream(stream, _WRAPPERS)
         try:
             for record in records:
                 reading.line = records.line
-                yield record
+                yield from _read_wrapped(record, reading)
+                del record  # Or two would be in memory while the next is decoded.
+        except MemoryError:
+            raise LimitError("a record is too large for the memory that is left") from None
         finally:
             reading.line = records.line
+
+
+def _read_wrapped(record: Any, reading: Reading) -> Iterator[Entry | Dumped]:
+    try:
+        for item in _unwrapped(record):
+            yield from _read_record(item, reading)
+    except RecursionError as error:
+        raise LimitError("the JSON is nested too deeply") from error
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"a field is missing or of the wrong type ({error})") from error
 
 
 def _unwrapped(record: Any) -> list[Any]:
@@ -48,7 +51,7 @@ def _read_record(record: Any, reading: Reading) -> Iterator[Entry | Dumped]:
     if isinstance(record, str):
         return read_row({"text": record}, reading)
     if not isinstance(record, dict):
-        raise InputError(f"a record is a JSON object or a string, not {record!r:.40}")
+        raise InputError(f"a record is a JSON object or a string, not {reprlib.repr(record):.40}")
     if record.keys() >= _DUMP_KEYS:
         return iter([Dumped(record)])
     if "text" in record:

@@ -8,6 +8,7 @@ from typing import Any
 
 from flymem.errors import InputError
 from flymem.integrations.importers.chats import MACHINE_ROLES, text_of
+from flymem.integrations.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
 from flymem.integrations.importers.reading import Entry, Reading
 
 # Where a record has several names for one field, the earliest here wins and the others are metadata.
@@ -38,13 +39,16 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).lower()
 
 
-@lru_cache(maxsize=256)
+_PLAIN_NAMES = {field: [plain_name(name) for name in names] for field, names in FIELD_NAMES.items()}
+
+
+@lru_cache(maxsize=1)  # It keeps the keys alive, and one record can have a million.
 def match_fields(keys: tuple[str, ...], chosen: tuple[tuple[str, str], ...]) -> dict[str, str]:
     """Which of a record's keys holds each field. `chosen` has the user's own (field, key) pairs."""
-    free = {plain_name(key): key for key in reversed(keys)}
+    free = {plain_name(key): key for key in reversed(keys) if len(key) <= MAX_TITLE_CHARS}
     matched = {field: free.pop(plain_name(key)) for field, key in chosen if plain_name(key) in free}
     for field in FIELD_NAMES.keys() - dict(chosen).keys():
-        if name := next((name for name in map(plain_name, FIELD_NAMES[field]) if name in free), None):
+        if name := next((name for name in _PLAIN_NAMES[field] if name in free), None):
             matched[field] = free[name]
     return matched
 
@@ -58,7 +62,8 @@ def read_row(row: Mapping[str, Any], reading: Reading) -> Iterator[Entry]:
     if machine and (str(role).lower() != "developer" or keys.get("text") == "content"):
         return reading.skip(f"{machine} messages")
     if "text" not in keys and not role:
-        raise InputError(f"no text among the fields {list(row)[:20]}; name it with --column text=NAME")
+        names = [key[:100] for key in list(row)[:20]]
+        raise InputError(f"no text among the fields {names}; name it with --column text=NAME")
     rest = dict(row)
     fields = {field: rest.pop(key) for field, key in keys.items()}
     if text := text_of(fields.get("text"), reading):
@@ -91,6 +96,8 @@ def _with_time_of_day(date: object, rest: dict[str, Any]) -> object:
 
 
 def _metadata(value: object) -> dict[str, Any]:
+    if isinstance(value, str):
+        check_length(len(value), MAX_LINE_CHARS, "metadata")
     try:
         value = json.loads(value) if isinstance(value, str) and value else value or {}
     except (ValueError, RecursionError) as error:

@@ -1,8 +1,8 @@
 """What a path holds: a file, the conversations of a zipped or unpacked export, or standard input."""
 
+import io
 import re
 import shutil
-import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,11 +12,10 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO
 
-from flymem.errors import DataError, InputError, LimitError
-from flymem.files import StrPath, as_text, open_bytes
-from flymem.json_stream import MAX_RECORD_CHARS
-
-MAX_ZIP_RATIO = 500
+from flymem.errors import DataError, InputError
+from flymem.files import StrPath, as_text, checked_path, gunzipped, open_bytes, standard_input
+from flymem.integrations.importers import zips
+from flymem.integrations.importers.limits import MAX_LINE_CHARS, check_length
 
 FORMAT_OF_SUFFIX = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
@@ -30,10 +29,10 @@ _CONVERSATIONS = re.compile(r"conversations([-_]\d+)?\.json", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Source:
-    """A stream that can be read more than once."""
+    """A stream that can be read more than once. Opening it again ends the reading before."""
 
     name: str
-    open_bytes: Callable[[], AbstractContextManager[IO[bytes]]]
+    open_bytes: Callable[[], AbstractContextManager[IO[bytes] | io.RawIOBase]]
     encoding: str | None
 
     @contextmanager
@@ -43,9 +42,8 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         with self.open() as stream:
-            while line := stream.readline(MAX_RECORD_CHARS):
-                if len(line) == MAX_RECORD_CHARS:
-                    raise LimitError(f"a line is longer than {MAX_RECORD_CHARS:,} characters")
+            while line := stream.readline(MAX_LINE_CHARS + 1):
+                check_length(len(line), MAX_LINE_CHARS, "a line")
                 yield line.removeprefix("\ufeff")  # Files that were joined have several.
 
     def usual_format(self) -> str:
@@ -66,42 +64,54 @@ class SourceFinder:
         self._encoding, self._cleanup = encoding, cleanup
 
     def find(self, path: StrPath) -> list[Source]:
-        if str(path) == "-":
-            return self._piped("standard input", sys.stdin.buffer)
-        path = Path(path).expanduser()
+        try:
+            if str(path) == "-":
+                return self._piped("standard input", standard_input())
+            return self._at(Path(checked_path(path)))
+        except OSError as error:
+            raise DataError(f"cannot read {path}: {error.strerror}") from error
+
+    def _at(self, path: Path) -> list[Source]:
         if not path.exists():
             raise DataError(f"{path} does not exist")
         if path.is_dir():
             names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
-            return [self._file(str(path / name), path / name) for name in self._importable(names, str(path))]
-        if not path.is_file():
-            return self._piped(str(path), self._cleanup.enter_context(path.open("rb")))
-        return (
-            self._zipped(str(path), path) if path.suffix.lower() == ".zip" else [self._file(str(path), path)]
-        )
+            return [self._file(path / name) for name in self._importable(names, str(path))]
+        if path.is_file() and path.suffix.lower() != ".zip":
+            return [self._file(path)]
+        file = self._cleanup.enter_context(path.open("rb"))
+        return self._zipped(str(path), file) if path.is_file() else self._piped(str(path), file)
 
-    def _file(self, name: str, path: Path) -> Source:
-        return Source(name, partial(open_bytes, path), self._encoding)
+    def _file(self, path: Path) -> Source:
+        return Source(str(path), partial(open_bytes, path), self._encoding)
 
     def _piped(self, name: str, pipe: IO[bytes]) -> list[Source]:
-        copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())) / "piped"
-        with copy.open("wb") as stream:
-            shutil.copyfileobj(pipe, stream)
-        return self._zipped(name, copy) if zipfile.is_zipfile(copy) else [self._file(name, copy)]
-
-    def _zipped(self, name: str, path: Path) -> list[Source]:
+        """Through a copy that has no name, and so goes with the process however that ends."""
+        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         try:
-            archive = self._cleanup.enter_context(zipfile.ZipFile(path))
-        except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-            raise DataError(f"{name} is not a whole zip file ({error}); download it again") from error
+            shutil.copyfileobj(pipe, copy)
+            copy.flush()
+        except OSError as error:
+            raise DataError(f"cannot copy {name} to the temporary folder: {error.strerror}") from error
+        if zipfile.is_zipfile(copy):
+            return self._zipped(name, copy)
+
+        def from_the_start() -> AbstractContextManager[IO[bytes]]:
+            file = open(copy.fileno(), "rb", closefd=False)  # noqa: SIM115
+            file.seek(0)
+            return gunzipped(file, name)
+
+        return [Source(name, from_the_start, self._encoding)]
+
+    def _zipped(self, name: str, file: IO[bytes]) -> list[Source]:
+        archive = self._cleanup.enter_context(zips.open_zip(file, name))
         names = [member for member in archive.namelist() if not member.endswith("/")]
         members = [archive.getinfo(member) for member in self._importable(names, name)]
-        for member in members:
-            if member.flag_bits & 1:
-                raise DataError(f"{name} is encrypted; unpack it first")
-            if member.file_size > max(MAX_ZIP_RATIO * member.compress_size, 2**24):
-                raise LimitError(f"{name}: {member.filename} unpacks to over {MAX_ZIP_RATIO} times its size")
-        return [Source(f"{name}/{m.filename}", partial(archive.open, m), self._encoding) for m in members]
+        zips.check_members(members, file.seek(0, io.SEEK_END), name)
+        return [
+            Source(f"{name}/{member.filename}", partial(zips.Member, archive, member), self._encoding)
+            for member in members
+        ]
 
     def _importable(self, names: list[str], container: str) -> list[str]:
         """An export's conversations without its account files; elsewhere, every file of a known format."""

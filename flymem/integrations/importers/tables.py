@@ -2,12 +2,12 @@
 
 import csv
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import islice
 
 from flymem.errors import InputError
+from flymem.integrations.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
 from flymem.integrations.importers.reading import Entry, Reading
 from flymem.integrations.importers.rows import match_fields, read_row
-from flymem.json_stream import MAX_RECORD_CHARS
 
 HEADER_WITHIN_LINES = 30
 
@@ -18,14 +18,17 @@ _NO_SEPARATOR = "\x1f"
 
 def read_table(reading: Reading) -> Iterator[Entry]:
     # The limit is global and has no other setter; its default would refuse a long memory.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
     above, separator = _find_header(reading)
     reading.skip("lines above a header", above)
     rows = _rows(reading, above, separator)
     header = _names(next(rows))
+    check_length(max(map(len, header), default=0), MAX_TITLE_CHARS, "a column's name")
     columns = [name or f"column {number}" for number, name in enumerate(header, 1)]
     if len(set(columns)) < len(columns):
-        raise InputError(f"two columns have the same name: {', '.join(columns)}")
+        raise InputError(f"two columns have the same name: {', '.join(columns)[:1000]}")
+    # Filling a short row out to the whole header would make each row cost as much as the header.
+    blank = dict.fromkeys(match_fields(tuple(columns), tuple(reading.columns.items())).values())
     for cells in rows:
         if any(cells[len(header) :]):
             raise InputError(
@@ -34,17 +37,26 @@ def read_table(reading: Reading) -> Iterator[Entry]:
         if _names(cells) == header:
             reading.skip("repeated headers")
         elif any(cells):
-            yield from read_row({n: cell or None for n, cell in zip_longest(columns, cells) if n}, reading)
+            filled = {name: cell for name, cell in zip(columns, cells, strict=False) if cell}
+            yield from read_row(blank | filled, reading)
 
 
 def _rows(reading: Reading, above: int, separator: str) -> Iterator[list[str]]:
-    lines = islice(reading.source.lines(), above, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    row_chars = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal row_chars
+        for line in islice(reading.source.lines(), above, None):
+            row_chars += len(line)  # Quotes let one row run over any number of lines.
+            check_length(row_chars, MAX_LINE_CHARS, "a row")
+            yield line
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
     reading.line = above + 1
     try:
         for cells in reader:
             yield [cell.strip() for cell in cells]
-            reading.line = above + reader.line_num + 1
+            reading.line, row_chars = above + reader.line_num + 1, 0
     except csv.Error as error:
         raise InputError(f"not valid CSV ({error}); check this row's quotes") from error
 
