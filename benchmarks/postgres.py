@@ -1,31 +1,38 @@
-"""`Memory` on PostgreSQL beside pgvector's HNSW on the same server, and its disk and RAM a memory.
+"""`Memory` on PostgreSQL beside pgvector's HNSW on the same server; through a pooler; its disk and RAM.
 
 python -m benchmarks.postgres LONGMEMEVAL.json [--programs FOLDER_OF_PG_CTL] [--size 100000]
+                              [--only pgvector pooler sizing] [--beside FOLDER_OF_ANOTHER_FLYMEM]
 
-The server, which is thrown away afterwards, must have pgvector. Both sides store an id, a text, a speaker,
-a session, a time and metadata, commit durably, and return the texts. Embedding is left out. pgvector is
-loaded by binary COPY and indexed afterwards, in RAM and on every core, with its default HNSW parameters. Its
-queries are prepared and binary, and use the inner product, its fastest distance.
+The server is thrown away afterwards, and embedding is left out.
+
+`pgvector` needs that extension in the server. Both sides store an id, a text, a speaker, a session, a time
+and metadata, commit durably, and return the texts. pgvector is loaded by binary COPY and indexed afterwards,
+in RAM and on every core, with its default HNSW parameters. Its queries are prepared and binary, and use the
+inner product, its fastest distance.
+
+`pooler` times the same calls straight to the server and through PgBouncer in transaction mode, and those of
+another checkout of flymem, if one is given. Each runs in a process of its own, and they take turns.
 """
 
 import argparse
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psycopg
-from pgvector import HalfVector, Vector
-from pgvector.psycopg import register_vector
 from psycopg.types.json import Jsonb
 
-from benchmarks.postgres_server import throwaway_server
+from benchmarks.postgres_caller import CALLS, Caller
+from benchmarks.postgres_server import Server, throwaway_pooler, throwaway_server
 from benchmarks.store import K, Setting, item, medians, resident_bytes, seconds
 from benchmarks.timing import best_seconds, print_table
 from flymem import Memory
+from flymem.extras import require
 
 SETTINGS = {
     "shared_buffers": "1GB",
@@ -33,7 +40,8 @@ SETTINGS = {
     "max_wal_size": "4GB",
     "max_parallel_maintenance_workers": os.cpu_count(),
 }
-COLUMN_TYPES = {"vector": Vector, "halfvec": HalfVector}
+SECTIONS = ["pgvector", "pooler", "sizing"]
+COLUMN_TYPES = {"vector": "Vector", "halfvec": "HalfVector"}
 
 
 class Ours:
@@ -57,9 +65,10 @@ class Ours:
 class Pgvector:
     def __init__(self, url: str, setting: Setting, kind: str) -> None:
         self.embed, self.kind, self.table = setting.embedder, kind, f"peer_{kind}"
+        self.as_vector = getattr(require("pgvector", "peers"), COLUMN_TYPES[kind])
         self.connection = psycopg.connect(url, autocommit=True, prepare_threshold=0)
         self.connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
-        register_vector(self.connection)
+        require("pgvector.psycopg", "peers").register_vector(self.connection)
         self.cursor = self.connection.cursor(binary=True)
         self.cursor.execute(
             f"""CREATE TABLE {self.table} (id text, text text, speaker text, session text, at timestamptz,
@@ -68,7 +77,7 @@ class Pgvector:
         self.nearest = f"SELECT id, text, metadata FROM {self.table} ORDER BY embedding <#> %b LIMIT {K}"
 
     def rows(self, items: list[dict[str, Any]]) -> list[tuple[Any, ...]]:
-        now, vectors = datetime.now(UTC), map(COLUMN_TYPES[self.kind], self.embed([o["text"] for o in items]))
+        now, vectors = datetime.now(UTC), map(self.as_vector, self.embed([o["text"] for o in items]))
         return [
             (o["id"], o["text"], o["speaker"], o["session"], now, Jsonb(o["metadata"]), vector)
             for o, vector in zip(items, vectors, strict=True)
@@ -87,7 +96,7 @@ class Pgvector:
         self.cursor.execute(f"INSERT INTO {self.table} VALUES ({', '.join(['%b'] * 7)})", *self.rows([one]))
 
     def recall(self, query: str) -> list[tuple[Any, ...]]:
-        vector = COLUMN_TYPES[self.kind](self.embed.queries([query])[0])
+        vector = self.as_vector(self.embed.queries([query])[0])
         return self.cursor.execute(self.nearest, (vector,)).fetchall()
 
     def disk_bytes(self) -> int:
@@ -130,6 +139,22 @@ def beside_pgvector(url: str, setting: Setting) -> None:
     print_table([f"{size:,} memories", *stores], rows)
 
 
+def through_a_pooler(server: Server, setting: Setting, other: Path | None) -> None:
+    with throwaway_pooler(server) as pooler, ExitStack() as stack:
+        routes = {"Direct": (server.url, None), "Through PgBouncer": (pooler.url, None)}
+        routes |= {f"{other.name}, direct": (server.url, other)} if other else {}
+        callers = {
+            name: stack.enter_context(Caller(f"{url}?schema=route_{n}", setting, checkout))
+            for n, (name, (url, checkout)) in enumerate(routes.items())
+        }
+        rows = []
+        for label, (call, rounds) in CALLS.items():
+            times = [[caller.seconds(call) for caller in callers.values()] for _ in range(rounds)]
+            direct, *others = 1e3 * np.min(times, axis=0)
+            rows.append((label, f"{direct:,.2f}", *(f"{ms:,.2f} ({ms / direct:.2f}x)" for ms in others)))
+    print_table([f"{setting.size:,} memories", *callers], rows)
+
+
 def sizing(url: str, setting: Setting) -> None:
     rows = []
     for each in (setting.size, 1000):
@@ -154,20 +179,22 @@ def ram_to_serve_all(url: str) -> int:
         return resident_bytes("VmRSS") - start
 
 
-SECTIONS = {"pgvector": beside_pgvector, "sizing": sizing}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="a LongMemEval file")
     parser.add_argument("--programs", type=Path, help="the folder of pg_ctl, if it is not the usual one")
     parser.add_argument("--size", type=int, default=100_000)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--beside", type=Path, help="another checkout of flymem, for `pooler`")
     options = parser.parse_args()
     setting = Setting(options.data, options.size, large=0, folder=Path())
     with throwaway_server(options.programs, **SETTINGS) as server:
-        for name in options.only:
-            SECTIONS[name](server.url, setting)
+        if "pgvector" in options.only:
+            beside_pgvector(server.url, setting)
+        if "pooler" in options.only:
+            through_a_pooler(server, setting, options.beside)
+        if "sizing" in options.only:
+            sizing(server.url, setting)
 
 
 if __name__ == "__main__":

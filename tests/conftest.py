@@ -1,12 +1,24 @@
 import os
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from benchmarks.postgres_server import MISSING, find_programs, throwaway_server
+from benchmarks.postgres_server import (
+    MISSING,
+    MISSING_POOLER,
+    find_pgbouncer,
+    find_programs,
+    throwaway_pooler,
+    throwaway_server,
+)
 
 PUBLIC_DATA = Path(os.environ.get("FLYMEM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def skip_or_fail(reason):
+    (pytest.fail if os.environ.get("FLYMEM_REQUIRE_POSTGRES") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -28,9 +40,18 @@ def minilm():
 def postgres():
     """One server for each test process. It does not sync, which only a power cut could tell."""
     if find_programs() is None:
-        (pytest.fail if os.environ.get("FLYMEM_REQUIRE_POSTGRES") else pytest.skip)(MISSING)
+        skip_or_fail(MISSING)
     with throwaway_server(fsync="off") as server:
         yield server
+
+
+@pytest.fixture
+def start_pooler(postgres):
+    """A function that starts PgBouncer in transaction mode, with any other settings, until the test ends."""
+    if find_pgbouncer() is None:
+        skip_or_fail(MISSING_POOLER)
+    with ExitStack() as stack:
+        yield lambda server=postgres, **settings: stack.enter_context(throwaway_pooler(server, **settings))
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,9 @@
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
 from flymem.errors import StoreError
@@ -14,6 +16,9 @@ class Closeable(Protocol):
 
 
 C = TypeVar("C", bound=Closeable)
+
+WAIT_SECONDS = 120.0
+IDLE_SECONDS = 15.0
 
 _DRAIN_SECONDS = 60
 
@@ -33,11 +38,10 @@ class Pool(Generic[C]):
 
     def take(self) -> C:
         with self._lock:
-            while self._paused:
-                self._changed.wait()
+            self._wait_for_turn()
             if self._closed:
                 raise StoreError("this Memory is closed")
-            self._taken += 1
+            self._count_loan()
             if self._idle:
                 return self._idle.pop()
         try:
@@ -81,6 +85,13 @@ class Pool(Generic[C]):
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
 
+    def _wait_for_turn(self) -> None:
+        while self._paused:
+            self._changed.wait()
+
+    def _count_loan(self) -> None:
+        self._taken += 1
+
     def _count_return(self) -> None:
         self._taken -= 1
         if self._paused:
@@ -89,6 +100,99 @@ class Pool(Generic[C]):
     def _close_idle(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+class BoundedPool(Pool[C]):
+    """For a server, whose connections are scarce: lends at most `size` at once, and closes idle ones.
+
+    Threads are served in the order that they came. One that already holds a connection gets another at once,
+    whatever the bound, since it could be waiting for itself.
+    """
+
+    def __init__(self, connect: Callable[[], C], size: int) -> None:
+        self._size = self._limit = size
+        self._queue: deque[threading.Condition] = deque()
+        self._holders: dict[C, int] = {}  # the thread that took each connection
+        self._unused = 0  # how many connections, at the bottom of `_idle`, have lain there since the sweep
+        self._timer: threading.Timer | None = None
+        super().__init__(connect)
+
+    def take(self) -> C:
+        connection = super().take()
+        self._holders[connection] = threading.get_ident()
+        return connection
+
+    def give_back(self, connection: C, *, broken: bool = False) -> None:
+        del self._holders[connection]
+        super().give_back(connection, broken=broken)
+
+    def make_do(self) -> None:
+        """Have threads share the connections that are open, and open no more until the next sweep."""
+        with self._lock:
+            self._limit = max(1, min(self._size, self._taken + len(self._idle)))
+            self._plan_sweep()
+
+    def after_fork_in_child(self) -> None:
+        self._queue.clear()
+        super().after_fork_in_child()
+
+    def _wait_for_turn(self) -> None:
+        if (self._has_room() and not self._queue) or threading.get_ident() in self._holders.values():
+            return
+        turn = threading.Condition(self._lock)
+        self._queue.append(turn)
+        try:
+            if not turn.wait_for(lambda: self._queue[0] is turn and self._has_room(), WAIT_SECONDS):
+                raise StoreError(
+                    f"no connection came free in {WAIT_SECONDS:g} seconds, with {self._taken} in use. "
+                    f"The URL's pool_size allows {self._size}, if the server has room for them."
+                )
+        finally:
+            self._queue.remove(turn)
+            self._wake_first()
+
+    def _has_room(self) -> bool:
+        return self._closed or (self._taken < self._limit and not self._paused)
+
+    def _wake_first(self) -> None:
+        if self._queue:
+            self._queue[0].notify()
+
+    def _count_loan(self) -> None:
+        super()._count_loan()
+        self._unused = max(0, min(self._unused, len(self._idle) - 1))
+
+    def _count_return(self) -> None:
+        super()._count_return()
+        self._wake_first()
+        self._plan_sweep()
+
+    def _plan_sweep(self) -> None:
+        if self._timer or self._closed:
+            return
+        # The reference is weak, so that a pool which the program has dropped closes its connections at once.
+        sweep = weakref.WeakMethod(self._sweep)
+        self._timer = threading.Timer(IDLE_SECONDS, lambda: (method := sweep()) and method())
+        self._timer.daemon = True
+        with suppress(RuntimeError):  # The interpreter is exiting, which closes them too.
+            self._timer.start()
+
+    def _sweep(self) -> None:
+        """Close the connections that nobody has used since the last sweep."""
+        with self._lock:
+            for _ in range(self._unused):
+                self._idle.pop(0).close()
+            self._timer, self._unused, self._limit = None, len(self._idle), self._size
+            self._wake_first()
+            if self._idle:
+                self._plan_sweep()
+
+    def _close_idle(self) -> None:
+        super()._close_idle()
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._unused, self._limit = None, 0, self._size
+        self._wake_first()  # It runs once the lock is free: after the fork, or to find the pool closed.
 
 
 class SoleConnection(Pool[C]):
@@ -133,6 +237,6 @@ def _after_fork(resume: Callable[[Pool[Any]], None]) -> None:
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_before_fork,
-        after_in_parent=lambda: _after_fork(Pool.after_fork_in_parent),
-        after_in_child=lambda: _after_fork(Pool.after_fork_in_child),
+        after_in_parent=lambda: _after_fork(lambda pool: pool.after_fork_in_parent()),
+        after_in_child=lambda: _after_fork(lambda pool: pool.after_fork_in_child()),
     )

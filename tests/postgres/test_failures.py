@@ -20,6 +20,7 @@ class Cable:
         self.cut, self.meanwhile = None, lambda: None
         self._server_port = port
         self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port, self.round_trips = self.listener.getsockname()[1], 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -36,16 +37,26 @@ class Cable:
                 data = source.recv(65536)
                 if not data:
                     return
-                if source is {"before": client, "after": server}.get(self.cut) and b"COMMIT" in data:
+                if source is {"before": client, "after": server}.get(self.cut) and b"COMMIT\0" in data:
                     self.cut = None
                     self.meanwhile()
                     return
+                self.round_trips += source is client
                 (server if source is client else client).sendall(data)
 
 
-@pytest.fixture
-def cable(postgres):
-    cable = Cable(postgres.port)
+@pytest.fixture(params=["direct", "cut before the pooler", "cut behind the pooler"])
+def cable(request, postgres, start_pooler):
+    """A cable somewhere on the way to the server. That way starts at its `entrance`."""
+    if request.param == "cut before the pooler":
+        cable = Cable(start_pooler(server_login_retry=0.1).port)
+    else:
+        cable = Cable(postgres.port)
+    cable.entrance = cable.port
+    if request.param == "cut behind the pooler":
+        url = postgres.url.replace(f":{postgres.port}/", f":{cable.port}/")
+        behind = Namespace(url=url, port=cable.port, password=postgres.password)
+        cable.entrance = start_pooler(behind, server_login_retry=0.1).port
     yield cable
     cable.listener.shutdown(socket.SHUT_RDWR)
     cable.listener.close()
@@ -53,9 +64,16 @@ def cable(postgres):
 
 @pytest.fixture
 def distant(cable, postgres, url):
-    with opened(url.replace(f":{postgres.port}/", f":{cable.listener.getsockname()[1]}/")) as memory:
+    with opened(url.replace(f":{postgres.port}/", f":{cable.entrance}/")) as memory:
         memory.remember("first")
         yield memory
+
+
+def test_a_recall_is_one_round_trip_when_nothing_has_changed(distant, cable, monkeypatch):
+    distant.recall("first")
+    monkeypatch.setattr(distant._shared, "tidy", lambda **_: None)  # It runs by the clock.
+    before = cable.round_trips
+    assert (len(distant.recall("first")), cable.round_trips - before) == (1, 1)
 
 
 def test_a_commit_whose_answer_is_lost_is_done_once(distant, cable):
@@ -79,7 +97,7 @@ def test_a_commit_cut_off_by_a_crash_is_not_vouched_for(distant, cable, postgres
 
 
 def test_calls_fail_in_an_outage_and_work_after_it(memory, postgres, monkeypatch):
-    monkeypatch.setattr("flymem.store.postgres.RECONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("flymem.store.postgres.database.RECONNECT_SECONDS", 0.1)
     memory.remember("before", id="before")
     memory.recall("before")
     postgres.stop()
@@ -132,7 +150,9 @@ def test_writes_across_namespaces_neither_deadlock_nor_outrun_a_reindex(memory, 
     assert (stats.memories, stats.code_bytes) == (136, 136 * 24)
 
 
-def test_a_small_soak(postgres, url):
-    outcome = postgres_soak.run(postgres, url, Namespace(workers=3, namespaces=20, writes=300, kills=3))
+def test_a_small_soak(postgres, start_pooler, schema):
+    pooler = start_pooler(**postgres_soak.POOLER_SETTINGS)
+    size = Namespace(workers=3, namespaces=20, writes=300, kills=3)
+    outcome = postgres_soak.run(postgres, pooler, schema, size)
     assert outcome.acknowledged_writes >= 300
-    assert astuple(outcome)[3:] == (60, 0, 0, 0, 0, 0, 0)
+    assert astuple(outcome)[3:] == (60, 0, 0, 0, 0, 0, 0, 0)

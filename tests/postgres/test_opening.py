@@ -9,7 +9,7 @@ from psycopg.conninfo import timeout_from_conninfo
 
 from flymem import Memory
 from flymem.errors import FlymemError, InputError, MismatchError, MissingExtraError, NotFoundError
-from flymem.store.postgres_url import parse_url
+from flymem.store.postgres.url import parse_url
 from tests.cli.conftest import flymem  # noqa: F401
 from tests.memory.helpers import opened
 
@@ -103,6 +103,7 @@ def test_owning_a_schema_is_enough_and_a_password_can_be_given_either_way(postgr
         "postgresql://agent:{0}@{1}/postgres?sslmode=never",
         "postgresql://agent:{0}@{1}/postgres?connect_timeout=soon",
         "postgresql://agent:{0}@{1}/postgres?schema=a;b",
+        "postgresql://agent:{0}@{1}/postgres?pool_size={0}",
         "postgresql+psycopg://agent:{0}@{1}/postgres",
         " postgresql://agent:{0}@{1}/postgres",
         "host=127.0.0.1 password={0}",

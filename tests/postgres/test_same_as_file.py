@@ -3,7 +3,7 @@ import random
 import pytest
 
 from flymem.store import Row
-from flymem.store.postgres_schema import ROW_TYPES
+from flymem.store.postgres.schema import ROW_TYPES
 from tests.memory.helpers import ids, opened
 
 AWKWARD = [
@@ -18,6 +18,9 @@ AWKWARD = [
     "?",
     "$1",
     "%s",
+    "%(0)s",
+    "\\'; --",
+    "FROM memories",
     "\x01",
     "\U0010ffff",
 ]
@@ -109,7 +112,7 @@ def test_no_sample_of_text_enters_the_catalogue(memory, admin, schema):
 
 @pytest.mark.parametrize("analysed", [False, True])
 def test_no_lookup_reads_a_whole_namespace(memory, admin, analysed):
-    """Plans are made once, and may be made while the table is empty, or full of tiny namespaces."""
+    """The statistics may date from when the table was empty, or full of tiny namespaces."""
     if analysed:
         memory.ingest({"text": "note", "namespace": str(n)} for n in range(200))
         admin.execute("ANALYZE memories")
@@ -128,3 +131,12 @@ def test_no_lookup_reads_a_whole_namespace(memory, admin, analysed):
     rows_read()
     memory.remember_many({"id": str(n), "text": "note", "sources": ["0"] * (n > 0)} for n in range(300))
     assert 0 < rows_read() < 30
+
+
+def test_a_query_outside_a_transaction_is_planned_as_one_inside(memory):
+    sql = "SELECT name, setting FROM pg_settings WHERE name ~ '^(enable_|jit$)' AND source <> 'default'"
+    database = memory._shared.store.database
+    with database.transaction(exclusive=False, wait=True) as connection:
+        inside = connection.execute(sql)
+    assert ("enable_seqscan", "off") in inside
+    assert database.query(sql) == inside
