@@ -4,6 +4,7 @@ A pooler may hand the server's end to another client after each one. So statemen
 never prepared, and each transaction brings its own settings.
 """
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -67,8 +68,8 @@ class PostgresConnection:
         It shares a message with its settings, and such a message has no parameters: psycopg quotes them.
         """
         statement = translated(sql, self._schema)
-        cursor = self._quoting.execute(settings() + statement.sql, statement.named(parameters))
-        return self._rows(statement.sql, cursor)
+        script = sys.intern(settings() + statement.sql)  # A cursor keeps its adapters for the same object.
+        return self._rows(script, self._quoting.execute(script, statement.named(parameters)))
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Run a statement in the transaction that has been begun."""

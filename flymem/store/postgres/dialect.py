@@ -19,11 +19,17 @@ class Statement(NamedTuple):
     before_list: int | None  # how many parameters come before the closing list, if there is one
 
     def named(self, parameters: Sequence[Any]) -> dict[str, Any]:
-        """The value of each placeholder. A list is one array, without repeats."""
+        """The value of each placeholder. A list is one array."""
         values = {str(n): value for n, value in enumerate(parameters[: self.before_list])}
         if self.before_list is not None:
-            values["list"] = list(dict.fromkeys(parameters[self.before_list :]))
+            values["list"] = _array(parameters[self.before_list :])
         return values
+
+
+def _array(values: Sequence[str | int]) -> str:
+    """The distinct values in PostgreSQL's notation. psycopg's own takes a tenth of a lookup to write."""
+    quoted = (str(value).replace("\\", "\\\\").replace('"', '\\"') for value in dict.fromkeys(values))
+    return '{"' + '","'.join(quoted) + '"}'
 
 
 @lru_cache(maxsize=1024)
