@@ -67,7 +67,7 @@ def cases_of(store: Store, embedder: Embedder, code: str, weight: float, k: int 
 
 @cache
 def _codec(embedder: Embedder, code: str) -> Codec:
-    return load_codec(new_profile(0, embedder, code).codec)
+    return load_codec(new_profile(embedder, code).codec)
 
 
 def _index(store: Store, codec: Codec, codes: list[bytes]) -> SearchIndex:

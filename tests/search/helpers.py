@@ -22,7 +22,7 @@ class Shelf:
 
     def __init__(self, embedder, memories=(), code=None):
         self.embedder = embedder
-        self.codec = load_codec(new_profile(0, embedder, code).codec)
+        self.codec = load_codec(new_profile(embedder, code).codec)
         self.refill(dict(enumerate(memories)))
 
     def refill(self, memories):
