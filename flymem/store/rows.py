@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from flymem.errors import DamageError
@@ -46,23 +45,23 @@ class Profile(NamedTuple):
 
 Stored = TypeVar("Stored", Row, Profile)
 
+_SOUND_TYPES: set[tuple[type, ...]] = set()
+
 
 def checked(kind: type[Stored], values: Sequence[Any]) -> Stored:
     """A row as the database gave it. SQLite keeps a type with each value, and no checksum."""
-    if not _types_fit(kind is Row, *map(type, values)):
-        raise DamageError("a value has the wrong type")
-    return kind._make(values)
+    types = tuple(map(type, values))
+    if types not in _SOUND_TYPES:
+        if not all(map(issubclass, types, kind.__annotations__.values())):
+            raise DamageError("a value has the wrong type")
+        _SOUND_TYPES.add(types)
+    return tuple.__new__(kind, values)
 
 
 def whole(value: object) -> int:
     if not isinstance(value, int):
         raise DamageError("a counter is not a number")
     return value
-
-
-@lru_cache(maxsize=4096)
-def _types_fit(of_row: bool, *types: type) -> bool:
-    return all(map(issubclass, types, (Row if of_row else Profile).__annotations__.values()))
 
 
 @contextmanager

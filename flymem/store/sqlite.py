@@ -52,7 +52,7 @@ class SQLite:
         try:
             connection = self._pool.take()
             try:
-                connection.check_files(log=False)
+                connection.check_exists()
                 return connection.execute(sql, parameters)
             finally:
                 self._pool.give_back(connection)
@@ -63,11 +63,11 @@ class SQLite:
     def transaction(self, *, exclusive: bool = True, wait: bool = True) -> Iterator[Connection]:
         with self._connection() as connection:
             try:
-                connection.check_files(log=True)
+                connection.check_files()
                 connection.begin(wait=wait)
                 yield connection
                 connection.execute("COMMIT")
-                connection.check_files(log=True)
+                connection.check_files()
             finally:
                 if connection.driver.in_transaction:
                     connection.execute("ROLLBACK")
@@ -76,7 +76,7 @@ class SQLite:
     @contextmanager
     def snapshot(self) -> Iterator[Query]:
         with self._connection() as connection, connection.driver:
-            connection.check_files(log=False)
+            connection.check_exists()
             yield connection.execute
 
     def backup(self, path: Path) -> None:
@@ -91,7 +91,7 @@ class SQLite:
                 os.chmod(draft.name, _PRIVATE)  # noqa: PTH101
                 copy.pragma("journal_mode", "off")
                 with self._connection() as source:
-                    source.check_files(log=False)
+                    source.check_exists()
                     with copy.backup("main", source.driver, "main") as pages:
                         pages.step()
         except (OSError, apsw.Error, StoreError) as error:

@@ -79,8 +79,11 @@ class SQLiteConnection:
         finally:
             self._wait_for(BUSY_SECONDS)
 
-    def check_files(self, *, log: bool) -> None:
-        """Raise if the database, or with `log` a file beside it, is no longer the one that is open."""
+    def check_exists(self) -> None:
+        """Raise if the database has been deleted or replaced. It is cheap enough for every query."""
+
+    def check_files(self) -> None:
+        """Raise if the database or a file beside it is no longer the one that is open."""
 
     def close(self) -> None:
         self.driver.close()
@@ -108,14 +111,18 @@ class FileConnection(SQLiteConnection):
                 self.has_log = self.execute("PRAGMA journal_mode") == [("wal",)]
             self._files = files.pop_all()
 
-    def check_files(self, *, log: bool) -> None:
-        if lost := self._lost_file(log):
+    def check_exists(self) -> None:
+        if not os.fstat(self._file.fileno()).st_nlink:
+            self.check_files()
+
+    def check_files(self) -> None:
+        if lost := self._lost_file():
             self._save_log()
             raise StoreError(f"{lost} was deleted, moved or replaced while in use. Open the store again.")
 
     def close(self) -> None:
         with self._files, closing(self.driver):
-            if self._lost_file(log=True):
+            if self._lost_file():
                 self._save_log()
             if locks.AVAILABLE:
                 # If the door stays shut, the lock stays too, and the log is left for the next user.
@@ -139,8 +146,8 @@ class FileConnection(SQLiteConnection):
             locks.lock(log.fileno(), range(tag, tag + 1))
         locks.unlock(descriptor, _DOOR)
 
-    def _lost_file(self, log: bool) -> str | None:
-        for name, inode in zip(self._names, self._inodes if log else self._inodes[:1], strict=False):
+    def _lost_file(self) -> str | None:
+        for name, inode in zip(self._names, self._inodes, strict=False):
             try:
                 if os.stat(name).st_ino != inode:  # noqa: PTH116
                     return name
