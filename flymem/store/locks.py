@@ -19,8 +19,6 @@ import apsw
 if sys.platform != "win32":
     import fcntl
 
-AVAILABLE = sys.platform in ("linux", "darwin")
-
 _RETRY_SECONDS = 0.001
 # The system's `struct flock`, and its commands to set and to test a lock of an open file.
 _LAYOUT, _FIELDS, _SET, _TEST = (
@@ -30,6 +28,17 @@ _LAYOUT, _FIELDS, _SET, _TEST = (
 )
 # The bytes of `-shm` on which SQLite locks writers, checkpoints and readers. The last says "in use".
 _LOG_LOCKS = range(120, 129)
+
+
+def available(descriptor: int) -> bool:
+    """Whether this system, and the file's own file system, have such locks."""
+    if sys.platform not in ("linux", "darwin"):
+        return False
+    try:
+        locked_byte(descriptor, range(1))
+    except OSError:
+        return False
+    return True
 
 
 def lock(descriptor: int, span: range, *, exclusive: bool = False, seconds: float = 0) -> None:

@@ -104,7 +104,8 @@ class FileConnection(SQLiteConnection):
         with ExitStack() as files:
             self._file = files.enter_context(path.open("r+b" if self._writable else "rb", buffering=0))
             self._inodes = [os.fstat(self._file.fileno()).st_ino]
-            if locks.AVAILABLE:
+            self._has_locks = locks.available(self._file.fileno())
+            if self._has_locks:
                 self._connect_under_locks(files)
             else:
                 super().__init__(str(path))
@@ -124,11 +125,16 @@ class FileConnection(SQLiteConnection):
         with self._files, closing(self.driver):
             if self._lost_file():
                 self._save_log()
-            if locks.AVAILABLE:
+            if self._has_locks:
                 # If the door stays shut, the lock stays too, and the log is left for the next user.
                 with suppress(apsw.BusyError):
                     self._take_door()
                     locks.unlock(self._file.fileno(), _IN_USE)
+
+    def __del__(self) -> None:
+        """A program that never closes its store must still leave one whole file, and no log beside it."""
+        if hasattr(self, "_files") and not self._file.closed:
+            self.close()
 
     def _connect_under_locks(self, files: ExitStack) -> None:
         descriptor, tag = self._file.fileno(), self._inodes[0] % len(_ANYWHERE)

@@ -1,5 +1,6 @@
 """What programs and operators do to a store's files while it is open."""
 
+import errno
 import os
 import shutil
 import sqlite3
@@ -54,6 +55,27 @@ os.kill(os.getpid(), 9)
 """
     assert start_python(script, path).wait() == -9
     assert len(texts(path)) == 22
+
+
+def test_a_program_that_ends_without_closing_leaves_one_whole_file(path):
+    assert (
+        start_python(
+            "memory = opened(sys.argv[1]); memory.remember('kept'); memory.recall('kept')", path
+        ).wait()
+        == 0
+    )
+    assert [file.name for file in path.parent.iterdir()] == ["agent.db"]
+    assert texts(path) == ["kept"]
+
+
+def test_a_file_system_without_such_locks_still_works(path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("flymem.store.locks._control", refuse)
+    with opened(path) as memory:
+        memory.remember("kept")
+    assert texts(path) == ["kept"]
 
 
 def test_a_write_keeps_its_lock_while_the_folder_is_copied(path, tmp_path):
