@@ -14,6 +14,7 @@ import tempfile
 import time
 import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import count
@@ -99,8 +100,17 @@ class Worker:
         self.report("recalled", sum(text.split()[0] != namespace for _, text in top_ten(scope, namespace)))
 
 
+def started(url: str, folder: Path, life: int) -> Worker:
+    """Opening fails at once while the server is down, or while the pooler still takes it to be."""
+    for _ in range(50):
+        with suppress(StoreError):
+            return Worker(url, folder, life)
+        time.sleep(0.1)
+    return Worker(url, folder, life)
+
+
 def work(url: str, folder: Path, life: int, namespaces: list[str]) -> None:
-    worker = Worker(url, folder, life)
+    worker = started(url, folder, life)
     worker.report("opened")
     for step in count():
         if (folder / "stop").exists():
@@ -144,7 +154,6 @@ def disturb(
     rng.shuffle(troubles)
     for done, trouble in enumerate(troubles, 1):
         wait_until("wrote", size.writes * done // (len(troubles) + 1))
-        # Opening a store fails at once if the server is down.
         wait_until("opened", len(workers) + troubles[: done - 1].count("kill"))
         if trouble == "kill":
             # The first worker is spared, so that one lives through everything.
