@@ -110,7 +110,7 @@ def measured(name: str, share: int, embedder: str | None) -> tuple[float, int]:
 
 
 def run(name: str, embedder: str | None = None) -> tuple[float, float, int]:
-    """The seconds for a tenth of the limit and for all of it, and the peak MB. Each has a process of its own."""
+    """The seconds for a tenth of the limit and for all of it, and the peak MB. Each has its own process."""
     results = []
     for share in (10, 1):
         with ProcessPoolExecutor(

@@ -32,6 +32,7 @@ from flymem.extras import require
 SPARE = 1000  # sentences that are not stored in bulk: queries, and single writes
 GROUPS = 100
 K = 10
+MODEL = load_embedder()
 
 
 class Precomputed(Embedder):
@@ -41,6 +42,9 @@ class Precomputed(Embedder):
 
     def __init__(self, texts: Sequence[str], vectors: Floats) -> None:
         self._vectors = dict(zip(texts, vectors, strict=True))
+
+    def is_word(self, word: str) -> bool | None:
+        return MODEL.is_word(word)
 
     def _embed(self, texts: list[str], query: bool) -> Floats:
         if new := [text for text in texts if text not in self._vectors]:

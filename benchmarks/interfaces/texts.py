@@ -17,6 +17,7 @@ from flymem.memory.coding import NEUTRAL
 _START = datetime(2023, 1, 1, tzinfo=UTC)
 _HAN = {ord("a") + n: 0x4E00 + 37 * n for n in range(26)}
 _CYRILLIC = {ord("a") + n: 0x430 + n for n in range(26)}
+MODEL = load_embedder()
 
 
 def _foreign(sentence: str, n: int) -> str:
@@ -46,6 +47,9 @@ class Blender(Embedder):
 
     def __init__(self, vectors: Floats) -> None:
         self._vectors = vectors
+
+    def is_word(self, word: str) -> bool | None:
+        return MODEL.is_word(word)
 
     def _embed(self, texts: list[str], query: bool) -> Floats:
         if texts[0] == NEUTRAL[0]:

@@ -34,8 +34,9 @@ def print_set(name: str, stores: list[Conversation], embedder: Embedder | None =
             f"Confidence has an AUROC of {auroc:.3f}. It is {SURE} or more for {sure.questions:,} questions, "
             f"and {sure.mean:.3f} of those contexts are right.\n"
         )
-    for note in fitted_notes(name):
-        print(f"{note}\n")
+    elif not SETS[name].held_out:
+        for note in fitted_notes(name):
+            print(f"{note}\n")
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from flymem import Memory
-from flymem.embedders import CachedEmbedder, Embedder, load_embedder
+from flymem.embedders import TUNED_MODEL, CachedEmbedder, Embedder, load_embedder
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Conversation, Question
 from flymem.evaluation.indexes import ask_all, remember_turns
@@ -27,15 +27,11 @@ class Ranked(NamedTuple):
     confidence: float | None = None
 
 
-def default_embedder() -> Embedder:
-    return CachedEmbedder(load_embedder())
-
-
 def questions_with_memory(
     store: Conversation, embedder: Embedder | None = None, code: str | None = None
 ) -> Iterator[Asked]:
     """Each question of a store with one growing `Memory`, those that see the fewest memories first."""
-    with Memory(embedder=embedder or default_embedder(), code=code) as memory:
+    with Memory(embedder=embedder or CachedEmbedder(load_embedder(TUNED_MODEL)), code=code) as memory:
         for stage in store.stages():
             remember_turns(memory, store.turns[stage.start : stage.stop])
             for question in (store.questions[row] for row in stage.rows):
@@ -68,7 +64,7 @@ def ask_baseline(
     build = index_builders({method: method}, None)[method]
     rankings = {}
     for store in stores:
-        corpus = Corpus(store, embedder or default_embedder(), center=False)
+        corpus = Corpus(store, embedder or CachedEmbedder(load_embedder()), center=False)
         with closing(build(corpus, 0)) as index:
             (found,) = ask_all(index, corpus, [k])
         for question, positions in zip(store.questions, found.turns.tolist(), strict=True):

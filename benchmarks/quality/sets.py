@@ -1,6 +1,5 @@
 """The data sets: where each one lies, which of its questions count, and how it is measured."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,8 +7,7 @@ from pathlib import Path
 from flymem.errors import DataError
 from flymem.evaluation.datasets import Conversation, Format, Question, load_dataset
 
-LIVED_FOLDER = Path(__file__).with_name("stores")
-"""The project's own stores, model-written and model-labelled. Every `.jsonl` file here is part of `lived`."""
+LIVED_FOLDER = Path(__file__).parent
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,12 @@ class QualitySet:
     k: int = 10
     depth: int = 10
     """How many hits to ask for."""
+    held_out: int | None = None
+    """How many of its stores, from the first, no fit may see. None where the set is not divided."""
 
 
 SETS = {
-    "lived": QualitySet("Lived stores", "*.jsonl", "flymem", ("recall", "first", "stale-first")),
+    "lived": QualitySet("Lived stores", "held-out.jsonl.gz", "flymem", ("recall", "first", "stale-first")),
     "locomo": QualitySet(
         "LoCoMo, categories 1-4",
         "locomo10.json",
@@ -50,8 +50,9 @@ SETS = {
         "flymem",
         ("recall",),
         lambda question: len(question.evidence) <= 10,
+        held_out=2,
     ),
-    "realmem": QualitySet("RealMem", "realmem.jsonl*", "flymem", ("recall", "session-recall")),
+    "realmem": QualitySet("RealMem", "realmem.jsonl*", "flymem", ("recall", "session-recall"), held_out=2),
 }
 
 
@@ -65,14 +66,12 @@ def files_of(name: str, data: Path | None = None) -> list[Path]:
     return files
 
 
-def load_set(name: str, data: Path | None = None) -> list[Conversation]:
-    """A set's stores, each with the questions that count. A store with none is left out."""
+def load_set(name: str, data: Path | None = None, *, fitted: bool = False) -> list[Conversation]:
+    """A set's stores, each with the questions that count: those held out, or else those `fitted` on."""
     chosen, files = SETS[name], files_of(name, data)
     datasets = [load_dataset(f) if chosen.format == "flymem" else load_dataset(name, f) for f in files]
     stores = [store for dataset in datasets for store in dataset]
-    # Rankings are keyed by question id, which starts with the store's.
-    ((commonest, times),) = Counter(store.id for store in stores).most_common(1)
-    if times > 1:
-        raise DataError(f"the store {commonest!r} is in more than one of {', '.join(map(str, files))}")
+    if chosen.held_out:
+        stores = stores[chosen.held_out :] if fitted else stores[: chosen.held_out]
     stores = [replace(store, questions=tuple(filter(chosen.counts, store.questions))) for store in stores]
     return [store for store in stores if store.questions]

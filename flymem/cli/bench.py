@@ -28,7 +28,10 @@ Data = Annotated[
 Center = Annotated[bool, typer.Option("--center", help="Subtract each conversation's mean embedding.")]
 AllTurns = Annotated[bool, typer.Option("--all-turns", help="LongMemEval: index assistant turns too.")]
 EmbedderName = Annotated[
-    str | None, typer.Option(help="A sentence-transformers name or folder.  [default: all-MiniLM-L6-v2]")
+    str | None,
+    typer.Option(
+        help="A sentence-transformers name or folder.  [default: all-MiniLM-L6-v2, tuned for memory]"
+    ),
 ]
 RerankerName = Annotated[str | None, typer.Option(help="A cross-encoder for the memory methods.")]
 

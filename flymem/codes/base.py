@@ -31,8 +31,8 @@ class CodeIndex(ABC):
         """Fill the output rows with estimates of the cosine. `threads` are there for a single query."""
 
     @abstractmethod
-    def score(self, query: Floats, rows: Ids) -> Floats:
-        """What `search` would give these rows, for a query of shape (1, dim)."""
+    def scores(self, queries: Floats, rows: Ids) -> Floats:
+        """What `search` would give these rows: a row of scores for each query."""
 
     @property
     @abstractmethod

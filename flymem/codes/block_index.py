@@ -62,9 +62,9 @@ class BlockIndex(CodeIndex):
     def codes(self, rows: Ids) -> Bytes:
         return np.concatenate([self._heads[rows >> 6, :, rows & 63], self._tails[rows]], axis=1)
 
-    def score(self, query: Floats, rows: Ids) -> Floats:
+    def scores(self, queries: Floats, rows: Ids) -> Floats:
         codec = self._codec
-        scores = score_rows(self._heads, self._tails, codec.anchor_count, codec.probes(query)[0], rows)
+        scores = score_rows(self._heads, self._tails, codec.anchor_count, codec.probes(queries), rows)
         codec.to_cosines(scores)
         return scores
 

@@ -1,6 +1,6 @@
 """How flymem compiles its kernels: serial, without the GIL, on first call, and cached where possible."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
@@ -28,3 +28,29 @@ def inlined(function: Function) -> Function:
     """A step of other kernels. It allocates nothing, so it is spared numba's reference counting."""
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(function, error_model="numpy", **options))
+
+
+def all_of(functions: Sequence[Callable[[Any], float]]) -> Callable[[Any], tuple[float, ...]]:
+    """A step of a kernel that calls each function on one argument, and gives their results as float32."""
+    compiled = list(map(inlined, functions))
+    results = numba.types.UniTuple(numba.float32, len(compiled))
+
+    def typed(typing: Any, argument: Any) -> tuple[Any, Any]:
+        steps = list(map(numba.types.Dispatcher, compiled))
+        calls = [typing.resolve_function_type(step, (argument,), {}) for step in steps]
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            found = [
+                context.cast(
+                    builder,
+                    context.get_function(step, call)(builder, values),
+                    call.return_type,
+                    results.dtype,
+                )
+                for step, call in zip(steps, calls, strict=True)
+            ]
+            return context.make_tuple(builder, results, found)
+
+        return results(argument), generate
+
+    return cast(Callable[[Any], tuple[float, ...]], numba.extending.intrinsic(typed))

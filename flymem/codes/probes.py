@@ -146,8 +146,10 @@ def _tail_sum(tails: Bytes, probe: Floats, at: int, row: int) -> float:
 
 
 @kernel
-def score_rows(heads: Bytes, tails: Bytes, anchors: int, probe: Floats, rows: Ids) -> Floats:
-    scores = np.empty(len(rows), np.float32)
-    for place in range(len(rows)):
-        scores[place] = exact_score(heads, tails, anchors, probe, rows[place])
+def score_rows(heads: Bytes, tails: Bytes, anchors: int, probes: Floats, rows: Ids) -> Floats:
+    scores = np.empty((len(probes), len(rows)), np.float32)
+    for query in range(len(probes)):
+        probe = probes[query]
+        for place in range(len(rows)):
+            scores[query, place] = exact_score(heads, tails, anchors, probe, rows[place])
     return scores

@@ -56,10 +56,10 @@ class UnitIndex(CodeIndex):
     def codes(self, rows: Ids) -> Bytes:
         return self._codes[rows]
 
-    def score(self, query: Floats, rows: Ids) -> Floats:
-        is_active = np.zeros(self._units, np.bool_)
-        is_active[self._encode(query)] = True
-        scores: Floats = self._cosines[is_active[self._unpacked(self._codes[rows])].sum(axis=1)]
+    def scores(self, queries: Floats, rows: Ids) -> Floats:
+        is_active = np.zeros((len(queries), self._units), np.bool_)
+        np.put_along_axis(is_active, self._encode(queries).astype(np.int64), True, axis=1)
+        scores: Floats = self._cosines[is_active[:, self._unpacked(self._codes[rows])].sum(axis=2)]
         return scores
 
     def search(

@@ -24,6 +24,10 @@ class Embedder(ABC):
         """Embed texts to search with, which some models prompt differently."""
         return self._checked(as_texts(texts), query=True)
 
+    def is_word(self, word: str) -> bool | None:
+        """Whether the model knows a word in lower case, which is then no typo. None if it cannot tell."""
+        return None
+
     @abstractmethod
     def _embed(self, texts: list[str], query: bool) -> ArrayLike: ...
 

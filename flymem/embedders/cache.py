@@ -33,6 +33,9 @@ class CachedEmbedder(Embedder):
         self._progress = progress or (lambda count: None)
         self._model = _fingerprint(self.name or "")
 
+    def is_word(self, word: str) -> bool | None:
+        return self._embedder.is_word(word)
+
     def _embed(self, texts: list[str], query: bool) -> Floats:
         keys = [_key(self._model, text, query) for text in texts]
         try:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from flymem.embedders.base import Embedder, EmbedFunction, FunctionEmbedder
-from flymem.embedders.minilm import DEFAULT_MODEL, INT8_MODEL, MiniLM
+from flymem.embedders.minilm import DEFAULT_MODEL, ONNX_MODELS, MiniLM
 from flymem.embedders.sentence_transformer import SentenceTransformerEmbedder
 from flymem.errors import InputError
 from flymem.files import checked_path
@@ -26,11 +26,11 @@ def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL)
 
 def _canonical(name: str) -> str:
     """One spelling for each model, since a store records the name and compares it when it is opened."""
-    if name not in (DEFAULT_MODEL, INT8_MODEL) and Path(name).is_dir():
+    if name not in ONNX_MODELS and Path(name).is_dir():
         return str(Path(name).resolve())
     return name.removeprefix("sentence-transformers/")
 
 
 @lru_cache(maxsize=4)
 def _named(name: str) -> Embedder:
-    return MiniLM(name) if name in (DEFAULT_MODEL, INT8_MODEL) else SentenceTransformerEmbedder(name)
+    return MiniLM(name) if name in ONNX_MODELS else SentenceTransformerEmbedder(name)

@@ -7,6 +7,7 @@ The float model also has a few threads of its own, since a single text is most o
 import os
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ from flymem.threads import available_cores, in_parallel
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
 INT8_MODEL = "all-MiniLM-L6-v2-int8"
+TUNED_MODEL = "flymem-MiniLM-L6-v1"
+"""The float model with flymem's adapters. Stored codes depend on them, so new adapters need a new name."""
+ONNX_MODELS = (DEFAULT_MODEL, INT8_MODEL, TUNED_MODEL)
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that stored codes keep their meaning and a cached model loads with no network call.
@@ -34,16 +38,19 @@ class MiniLM(Embedder):
     def __init__(self, name: str) -> None:
         self.name = name
         quantised = name == INT8_MODEL
-        graph = "onnx/model_quantized.onnx" if quantised else "onnx/model.onnx"
         # The int8 graph scales activations by batch, which would make a vector depend on its batch mates.
         self._batch_tokens = 1 if quantised else 384
         self._threads = threads = 1 if quantised else min(available_cores(), _MOST_THREADS_A_TEXT)
         self._model = Loaded(
-            name, lambda: (_load_tokenizer(), _load_session(graph, threads)), forkable=threads == 1
+            name, lambda: (_load_tokenizer(), _load_session(name, threads)), forkable=threads == 1
         )
 
     def __reduce__(self) -> tuple[type, tuple[str | None]]:
         return MiniLM, (self.name,)
+
+    def is_word(self, word: str) -> bool:
+        tokenizer, _ = self._model.get()
+        return tokenizer.token_to_id(word) is not None
 
     def _embed(self, texts: list[str], query: bool) -> Floats:
         vectors = np.empty((len(texts), _DIM), np.float32)
@@ -110,7 +117,26 @@ def _load_tokenizer() -> Any:
     return tokenizer
 
 
-def _load_session(graph: str, threads: int) -> Any:
+def graph_of(name: str) -> str | bytes:
+    """A model's ONNX file; or for the tuned one, the plain file's bytes with the adapters added in.
+
+    An adapter holds two thin factors side by side, and is named by where its matrix starts in the file,
+    and how many rows that has.
+    """
+    path = _download("onnx/model_quantized.onnx" if name == INT8_MODEL else "onnx/model.onnx")
+    if name != TUNED_MODEL:
+        return path
+    graph = np.fromfile(path, np.uint8)
+    with np.load(Path(__file__).with_name(f"{name}.npz")) as adapters:
+        for place, factors in adapters.items():
+            offset, inputs = map(int, place.split())
+            down, up = np.split(factors.astype(np.float32), [inputs], axis=1)
+            change = (down.T @ up).ravel()
+            graph[offset : offset + change.nbytes].view("<f4")[:] += change
+    return graph.tobytes()
+
+
+def _load_session(name: str, threads: int) -> Any:
     # By default ONNX Runtime reports to its makers, from a thread that also hangs a forked child's exit.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -119,4 +145,6 @@ def _load_session(graph: str, threads: int) -> Any:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Between calls, the threads sleep.
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(_download(graph), options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph_of(name), options, providers=["CPUExecutionProvider"])
+    session._model_bytes = None  # It keeps these 90 MB only to try another provider, and there is none.
+    return session

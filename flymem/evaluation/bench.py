@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from flymem.arrays import positive_int
-from flymem.embedders import DEFAULT_MODEL, Reranker
+from flymem.embedders import Reranker
 from flymem.errors import DataError
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset, Question
@@ -33,7 +33,7 @@ def benchmark(
     *,
     seeds: int = 10,
     center: bool = False,
-    embedder: Model = DEFAULT_MODEL,
+    embedder: Model | None = None,
     reranker: str | Reranker | None = None,
     progress: Progress | None = None,
 ) -> Results:
@@ -98,7 +98,7 @@ def _notes(questions: Sequence[Question], by_session: bool) -> Iterator[str]:
 
 def fitted_notes(dataset_name: str) -> Iterator[str]:
     """A warning for each data set that the shipped weights were fitted on, and that this name mentions."""
-    from flymem.memory.search import shipped_weights
+    from flymem.ranking import shipped_weights
 
     words = re.split(r"[\W_]+", dataset_name.lower())
     for name, seen in shipped_weights().fitted_on.items():

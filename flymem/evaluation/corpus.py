@@ -24,6 +24,8 @@ class Corpus:
     conversation: Conversation
     embedder: Embedder
     center: bool
+    memory_embedder: Embedder | None = None
+    """For the memory methods. Unless an embedder is named, they have that of a new `Memory`."""
 
     @cached_property
     def turn_texts(self) -> list[str]:

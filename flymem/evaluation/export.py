@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from flymem.codes.base import checked_seed
-from flymem.embedders import DEFAULT_MODEL, Reranker
+from flymem.embedders import Reranker
 from flymem.errors import InputError
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset, Turn
@@ -59,7 +59,7 @@ def _export(
     seed: int = 0,
     center: bool = False,
     ids_only: bool = False,
-    embedder: Model = DEFAULT_MODEL,
+    embedder: Model | None = None,
     reranker: str | Reranker | None = None,
     progress: Progress | None = None,
 ) -> int:

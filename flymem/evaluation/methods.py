@@ -86,4 +86,4 @@ def _index_builder(method: Method, reranker: Reranker | None) -> IndexBuilder:
 def _memory_index(corpus: Corpus, seed: int, code: str | None, reranker: Reranker | None) -> Index:
     from flymem.memory import Memory
 
-    return MemoryIndex(Memory(embedder=corpus.embedder, code=code, reranker=reranker), corpus)
+    return MemoryIndex(Memory(embedder=corpus.memory_embedder, code=code, reranker=reranker), corpus)

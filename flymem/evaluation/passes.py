@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 
 from flymem.arrays import positive_int
-from flymem.embedders import CachedEmbedder, EmbedFunction, load_embedder
+from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL, CachedEmbedder, EmbedFunction, load_embedder
 from flymem.errors import InputError
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset
@@ -21,7 +21,9 @@ def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(values)
 
 
-def corpora(dataset: Dataset, embedder: Model, center: bool, progress: Progress | None) -> Iterator[Corpus]:
+def corpora(
+    dataset: Dataset, embedder: Model | None, center: bool, progress: Progress | None
+) -> Iterator[Corpus]:
     """Each conversation that has questions. The file is checked to its end first, as embedding is slow."""
     report = progress or (lambda stage, done, total: None)
     total = sum(1 for _ in dataset)
@@ -33,10 +35,13 @@ def corpora(dataset: Dataset, embedder: Model, center: bool, progress: Progress 
         if more:
             report("embeddings ready", embedded, None)
 
-    model = load_embedder(embedder)
-    cached = model if isinstance(model, CachedEmbedder) else CachedEmbedder(model, count_embedded)
+    def cached(default: str) -> CachedEmbedder:
+        model = load_embedder(default if embedder is None else embedder)
+        return model if isinstance(model, CachedEmbedder) else CachedEmbedder(model, count_embedded)
+
+    for_vectors, for_memory = cached(DEFAULT_MODEL), cached(TUNED_MODEL)
     for done, conversation in enumerate(dataset):
         report("conversations", done, total)
         if conversation.questions:
-            yield Corpus(conversation, cached, center)
+            yield Corpus(conversation, for_vectors, center, for_memory)
     report("conversations", total, total)

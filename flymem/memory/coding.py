@@ -13,10 +13,10 @@ from pathlib import PurePath
 import numpy as np
 
 from flymem.codes import Codec, load_codec, make_codec, parse_code
-from flymem.embedders import DEFAULT_MODEL, Embedder, load_embedder
+from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL, Embedder, load_embedder
 from flymem.errors import MismatchError
-from flymem.memory.search import split_pieces
 from flymem.store import Profile, Store, decoding, random_version
+from flymem.text.pieces import split_pieces
 
 PROBES = 4
 # Between unit vectors; a cosine of 0.998. Hardware and batching move a vector less, and quantising more.
@@ -107,16 +107,18 @@ class Coder:
         self._embedder, self._code, self._coding = embedder or self._embedder, None, coding
 
     def embedder_for(self, profile: Profile) -> Embedder:
-        if self._embedder:
+        if self._embedder and not _stands_for(self._embedder.name, profile):
             return self._embedder
         if profile.codec and profile.embedder is None:
             raise MismatchError(
                 f"{self._store.database.location} was embedded by a function. Pass that function as "
                 "`embedder`, or re-embed the store with `reindex(embedder=...)`."
             )
-        return load_embedder(profile.embedder or DEFAULT_MODEL)
+        return load_embedder(profile.embedder or TUNED_MODEL)
 
     def embedder_name(self) -> str | None:
+        if self._coding:
+            return self._coding.name
         profile = self._store.profile()
         return profile.embedder if profile.codec else self.embedder_for(profile).name
 
@@ -142,7 +144,12 @@ class Coder:
         if self._code and parse_code(self._code) != parse_code(profile.code or self._code):
             raise self._mismatch("code", repr(profile.code), repr(self._code))
         name = self._embedder.name if self._embedder else None
-        if _is_fixed(name) and _is_fixed(profile.embedder) and name != profile.embedder:
+        if (
+            _is_fixed(name)
+            and _is_fixed(profile.embedder)
+            and name != profile.embedder
+            and not _stands_for(name, profile)
+        ):
             raise self._mismatch("embedder", repr(profile.embedder), repr(name))
 
     def _check_probes(self, profile: Profile, embedder: Embedder) -> None:
@@ -162,6 +169,11 @@ class Coder:
             f"Open it without `{what}` to keep its own; then `reindex({what}=...)`, or `flymem reindex`, "
             "re-embeds it."
         )
+
+
+def _stands_for(name: str | None, profile: Profile) -> bool:
+    """The plain model's name also opens a store that was made with its tuned form."""
+    return name == DEFAULT_MODEL and profile.embedder == TUNED_MODEL and profile.codec is not None
 
 
 def _is_fixed(name: str | None) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from flymem.arrays import Ids, Mask, with_room
+from flymem.index.search_index import UNDATED
 from flymem.memory.filters import INSTANT, Condition, Field, Junction
-from flymem.memory.search import UNDATED
 from flymem.memory.values import COMPARE, MISSING, Values, metadata_value
 from flymem.store import Row
 

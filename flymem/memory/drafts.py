@@ -1,6 +1,7 @@
 """From what a caller passes to rows that are checked, but have no key or codes yet."""
 
 import os
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -138,6 +139,7 @@ def check_memory(item: Item) -> None:
 def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REMEMBERED) -> Draft:
     values = _DEFAULTS.copy()
     values["instant"] = values["created"] = values["updated"] = made = clock()
+    values["utc_offset"] = time.localtime().tm_gmtoff  # So that its day is the user's.
     column_values(fields, parsers, values)
     if values["text"] is None:
         raise InputError("a memory needs `text`, or `role` and `content`")

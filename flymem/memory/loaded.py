@@ -7,12 +7,13 @@ import numpy as np
 
 from flymem.arrays import Ids
 from flymem.errors import DamageError
+from flymem.index.search_index import KEY_MASK, SearchIndex
 from flymem.memory.coding import Coder, Coding
 from flymem.memory.columns import Batch, Columns, as_batch, instants_of
 from flymem.memory.filters import Condition
 from flymem.memory.heap import release_freed_memory
-from flymem.memory.search import SearchIndex
 from flymem.memory.times import clock
+from flymem.ranking import shipped_ranker
 from flymem.store import SCAN_ROWS, Store, decoding
 
 _NEVER = 2**63
@@ -22,11 +23,12 @@ _LARGE_LOAD_ROWS = 10_000
 
 
 class Searchable:
-    """A search index, and the coding whose codes it holds."""
+    """A search index, the coding whose codes it holds, and the ranker for those."""
 
     def __init__(self, coding: Coding) -> None:
         self.coding = coding
-        self.index = SearchIndex(coding.codec, coding.name)
+        self.ranker = shipped_ranker(coding.name)
+        self.index = SearchIndex(coding.codec, self.ranker.reading.directions)
 
     def put(self, batch: Batch) -> None:
         if None in batch["codes"]:
@@ -38,7 +40,7 @@ class Searchable:
             sizes, width = set(map(len, batch["codes"])), self.coding.codec.code_bytes
             if (
                 any(size % width or not size for size in sizes)
-                or not 0 <= min(batch["key"]) <= max(batch["key"]) < 2**40
+                or not 0 <= min(batch["key"]) <= max(batch["key"]) <= KEY_MASK
             ):
                 raise DamageError("a memory's code or position cannot be used")
             self.index.add(

@@ -32,9 +32,9 @@ from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
 from flymem.memory.novelty import NEAREST, Novelty, novelty_of, repeated
 from flymem.memory.recall import Recall
 from flymem.memory.records import Hit, Ingested, Record, Stats
-from flymem.memory.search import shipped_weights
 from flymem.memory.times import as_expiry, as_instant, clock
 from flymem.memory.warming import warm_up
+from flymem.ranking import shipped_ranker
 from flymem.store import InRam, Location, Reader, as_path, open_store
 
 Model = str | os.PathLike[str] | EmbedFunction
@@ -150,12 +150,10 @@ class Memory:
         budget = None if max_tokens is None else positive_int(max_tokens, "max_tokens")
         recall = Recall(self._engine, self._namespace, k, options)
         hits = recall.hits([query], used=False)[0]
-        if not hits:
-            calibrated = self._shared.coder.embedder_name() in shipped_weights().calibrated_for
-            return Context("", [], 0.0 if calibrated else None)
         lines = render(query, hits, budget, count_tokens)
         recall.record_use(lines)
-        return Context(joined(lines), list(lines), confidence_in(lines, hits))
+        ranker = shipped_ranker(self._shared.coder.embedder_name())
+        return Context(joined(lines), list(lines), confidence_in(lines, hits, ranker))
 
     def novelty(self, text: str, k: int = 3, **options: Unpack[RecallOptions]) -> Novelty:
         """How new `text` is against the memories that pass the filters, and the `k` nearest of them."""

@@ -13,9 +13,9 @@ import regex
 
 from flymem.embedders import Embedder
 from flymem.memory.records import Hit, Record
-from flymem.memory.search import split_pieces
-from flymem.retrievers.english import STOP_WORDS
-from flymem.retrievers.tokens import tokenize
+from flymem.text.english import STOP_WORDS
+from flymem.text.pieces import split_pieces
+from flymem.text.tokens import tokenize
 
 NEAREST = 10
 

@@ -1,26 +1,32 @@
 """From queries to hits: catch up, embed, search in RAM, fetch the rows and check that they still hold."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from flymem.arrays import Floats, positive_int
 from flymem.errors import InputError, LimitError
 from flymem.memory.checks import checked_names, checked_text
-from flymem.memory.coding import Coding
 from flymem.memory.columns import rows_matching
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
 from flymem.memory.limits import MAX_K, MAX_QUERY_CHARS
-from flymem.memory.loaded import LoadedNamespace
+from flymem.memory.loaded import LoadedNamespace, Searchable
 from flymem.memory.records import Hit, is_live
-from flymem.memory.search import RERANK_DEPTH, Ranking, rerank
 from flymem.memory.stream import as_stream
 from flymem.memory.times import as_datetime, as_instant, clock
+from flymem.ranking import RERANK_DEPTH, Query, Ranking, read_query, rerank
 from flymem.store import Row
 
 _RETRIES = 3
+
+
+class _Asked(NamedTuple):
+    query: Query
+    vector: Floats
+    epoch: int  # of the coding that the vector is for
+    version: int  # of the namespace that the query was read against
 
 
 class Recall:
@@ -39,7 +45,7 @@ class Recall:
             self._k = max(self._k, self._stream.candidates)
         self._depth = max(self._k, RERANK_DEPTH) if engine.reranker else self._k
         self._condition = parse_filters(filters)
-        self._now = datetime.now(UTC) if now is None else as_datetime(now, "now")
+        self._now = datetime.now().astimezone() if now is None else as_datetime(now, "now")
         as_instant(self._now, "now")  # It may be stored, as the time of a use.
         self._namespaces = [namespace] if namespaces is None else checked_names(namespaces, "a namespace")
         self._vectors: dict[tuple[int, str], Floats] = {}
@@ -79,46 +85,48 @@ class Recall:
                 break
             checked = attempt > 0 or not guess
             prepared = self._prepare(loaded, [queries[n] for n in waiting], checked)
-            for n, embedded in zip(waiting, prepared, strict=True):
-                if embedded:
-                    found[n] = self._search(loaded, queries[n], embedded, checked, attempt >= _RETRIES)
+            for n, asked in zip(waiting, prepared, strict=True):
+                if asked:
+                    found[n] = self._search(loaded, asked, checked, attempt >= _RETRIES)
                 elif checked:
                     found[n] = []
         return [hits or [] for hits in found]
 
-    def _prepare(
-        self, loaded: LoadedNamespace, queries: list[str], checked: bool
-    ) -> Sequence[tuple[Coding, Floats] | None]:
+    def _prepare(self, loaded: LoadedNamespace, texts: list[str], checked: bool) -> Sequence[_Asked | None]:
+        """Read the queries against the namespace, and then embed them with no lock held."""
         with loaded.lock:
             if checked:
                 loaded.catch_up()
-            searchable = loaded.searchable()
+            searchable, version = loaded.searchable(), loaded.version
             self._engine.cache.account_for(loaded)
             if searchable is None:
-                return [None] * len(queries)
-            texts = [searchable.index.text_to_embed(query) for query in queries]
-        coding = searchable.coding
-        if new := [text for text in dict.fromkeys(texts) if (coding.epoch, text) not in self._vectors]:
-            for text, vector in zip(new, coding.embedder.queries(new), strict=True):
-                self._vectors[coding.epoch, text] = vector
-        return [(coding, self._vectors[coding.epoch, text]) for text in texts]
+                return [None] * len(texts)
+            queries = [self._read(text, searchable) for text in texts]
+        epoch, embedder = searchable.coding.epoch, searchable.coding.embedder
+        if new := list(
+            {query.to_embed: None for query in queries if (epoch, query.to_embed) not in self._vectors}
+        ):
+            for text, vector in zip(new, embedder.queries(new), strict=True):
+                self._vectors[epoch, text] = vector
+        return [_Asked(query, self._vectors[epoch, query.to_embed], epoch, version) for query in queries]
+
+    def _read(self, text: str, searchable: Searchable) -> Query:
+        return read_query(text, searchable.index, self._now, searchable.coding.embedder.is_word)
 
     def _search(
-        self,
-        loaded: LoadedNamespace,
-        query: str,
-        embedded: tuple[Coding, Floats],
-        checked: bool,
-        settle: bool,
+        self, loaded: LoadedNamespace, asked: _Asked, checked: bool, settle: bool
     ) -> list[Hit] | None:
-        """None if a write got in the way. With `settle`, hits revised meanwhile keep their places."""
-        coding, vector = embedded
+        """Rank in RAM and fetch the hits' rows. None if a write got in the way, and it must be done again.
+
+        With `settle`, hits that were revised meanwhile keep their places instead.
+        """
         with loaded.lock:
             searchable, version = loaded.searchable(), loaded.version
-            if searchable is None or searchable.coding.epoch != coding.epoch:
+            if searchable is None or searchable.coding.epoch != asked.epoch:
                 return None
+            query = asked.query if asked.version == version else self._read(asked.query.text, searchable)
             allowed = self._condition and loaded.select(self._condition, indexed=True)
-            ranking = searchable.index.search(query, vector, self._depth, allowed, self._now)
+            ranking = searchable.ranker.search(query, asked.vector, searchable.index, self._depth, allowed)
             self._engine.cache.account_for(loaded)
         keys = ranking.keys.tolist()
         fetched, seen = loaded.reader.fetch(keys)
@@ -133,7 +141,7 @@ class Recall:
         if len(rows) < len(keys) and not settle:
             return None
         if self._engine.reranker and keys and len(rows) == len(keys):
-            ranking = rerank(ranking, self._engine.reranker, query, [_said(rows[key]) for key in keys])
+            ranking = rerank(ranking, self._engine.reranker, query.text, [_said(rows[key]) for key in keys])
         return _hits(loaded.reader.namespace, ranking, rows)[: self._k]
 
 

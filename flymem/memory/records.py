@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from flymem.errors import DamageError
-from flymem.memory.search import Ranking
 from flymem.memory.times import to_datetime
+from flymem.ranking import Ranking
 from flymem.store import Row
 
 T = TypeVar("T")

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable
 from itertools import chain, islice
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,17 +12,9 @@ from flymem.codes.postings import Postings, Terms
 from flymem.retrievers import bm25_kernels
 from flymem.retrievers.bm25_kernels import Documents
 from flymem.retrievers.row_retriever import RowRetriever
-from flymem.retrievers.tokens import tokenize
+from flymem.text.tokens import tokenize
 
 _TEXTS_AT_ONCE = 8192
-
-
-class TermScores(NamedTuple):
-    """BM25's ingredients, for each distinct term of a query and each of some ids."""
-
-    idf: Floats
-    counts: Floats
-    lengths: Floats
 
 
 class _Vocabulary(dict[str, int]):
@@ -48,7 +39,7 @@ class BM25Retriever(RowRetriever):
         self._vocabulary = _Vocabulary()
         self._postings = Postings()
         self._count = self._total_length = 0
-        self._documents = Documents(
+        self.documents = Documents(
             np.zeros(1, np.int64),
             np.zeros(0, np.uint32),
             np.zeros(0, np.uint8),
@@ -59,7 +50,7 @@ class BM25Retriever(RowRetriever):
     @property
     def nbytes(self) -> int:
         vocabulary = sys.getsizeof(self._vocabulary) + self._vocabulary.held_bytes
-        documents = sum(array.nbytes for array in self._documents)
+        documents = sum(array.nbytes for array in self.documents)
         return vocabulary + documents + self._postings.nbytes + self._rows.nbytes
 
     @property
@@ -69,18 +60,29 @@ class BM25Retriever(RowRetriever):
     def score(self, text: str, ids: ArrayLike) -> Floats:
         """What a search with this one text would give these ids, and 0 where no term matches."""
         with self._lock:
-            rows, terms = self._rows_of(ids), self._numbered(tokenize(text))
-            return bm25_kernels.score_rows(self._documents, rows, terms, len(self), self.mean_length)
+            rows, terms = self.rows_of(ids), self.numbered(tokenize(text))
+            return bm25_kernels.score_rows(self.documents, rows, terms, len(self), self.mean_length)
 
-    def term_scores(self, text: str, ids: ArrayLike) -> TermScores:
-        with self._lock:
-            documents, rows = self._documents, self._rows_of(ids)
-            terms = self._numbered(dict.fromkeys(tokenize(text)))
-            idf = bm25_kernels.inverse_frequencies(documents.frequencies, terms, len(self))
-            return TermScores(idf, bm25_kernels.term_counts(documents, rows, terms), documents.lengths[rows])
-
-    def _numbered(self, terms: Iterable[str]) -> Ids:
+    def numbered(self, terms: Iterable[str]) -> Ids:
+        """The terms' numbers in `documents`, until the next change. One that was never added is -1."""
         return np.array([self._vocabulary.get(term, -1) for term in terms], np.int64)
+
+    def frequency(self, term: str) -> int:
+        """How many texts hold the term."""
+        number = self._vocabulary.get(term)
+        return 0 if number is None else int(self.documents.frequencies[number])
+
+    def known(self, terms: Iterable[str]) -> set[str]:
+        """Those of the terms that some text holds."""
+        return set(filter(self.frequency, self._vocabulary.keys() & terms))
+
+    def matching(self, terms: Ids, k: int, allowed: Ids | None) -> Ids:
+        """The ids that `search` would give for a text of these numbered terms."""
+        ids: Ids = self._best([terms], k, allowed).ids[0]
+        return ids
+
+    def _queries(self, given: Iterable[str]) -> list[list[str]]:
+        return list(map(tokenize, as_texts(given)))
 
     def _entries(self, given: Iterable[str]) -> list[str]:
         return as_texts(given)
@@ -96,9 +98,9 @@ class BM25Retriever(RowRetriever):
         self._postings.catch_up(self._count, self._read)
 
     def _write(self, ends: Ids, terms: Terms, counts: Bytes, lengths: Floats) -> None:
-        old, first = self._documents, self._count
+        old, first = self.documents, self._count
         entry = old.starts[first]
-        self._documents = Documents(
+        self.documents = Documents(
             written(old.starts, first + 1, ends + entry),
             written(old.terms, entry, terms),
             written(old.counts, entry, counts),
@@ -106,18 +108,18 @@ class BM25Retriever(RowRetriever):
             with_room(old.frequencies, len(self._vocabulary)),
         )
         self._count += len(lengths)
-        self._total_length += bm25_kernels.tally(self._documents, np.arange(first, self._count), 1)
+        self._total_length += bm25_kernels.tally(self.documents, np.arange(first, self._count), 1)
 
     def _read(self, first: int, stop: int) -> tuple[Ids, Terms, Bytes]:
-        starts = self._documents.starts[first : stop + 1]
+        starts = self.documents.starts[first : stop + 1]
         entries = slice(starts[0], starts[-1])
-        return starts - starts[0], self._documents.terms[entries], self._documents.counts[entries]
+        return starts - starts[0], self.documents.terms[entries], self.documents.counts[entries]
 
     def _retire(self, rows: Ids) -> None:
-        self._total_length += bm25_kernels.tally(self._documents, rows, -1)
+        self._total_length += bm25_kernels.tally(self.documents, rows, -1)
 
     def _keep(self, rows: Ids) -> None:
-        old, vocabulary = self._documents, self._vocabulary
+        old, vocabulary = self.documents, self._vocabulary
         sizes = np.diff(old.starts[: self._count + 1])
         entries = np.flatnonzero(np.repeat(np.isin(np.arange(self._count), rows), sizes))
         self._start_empty()
@@ -128,9 +130,9 @@ class BM25Retriever(RowRetriever):
         self._postings.catch_up(self._count, self._read)
 
     def _search(
-        self, queries: list[str], mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
+        self, queries: list[list[str] | Ids], mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
     ) -> None:
-        index = self._documents, self._postings.lists, self._count, len(self), self.mean_length
+        index = self.documents, self._postings.lists, self._count, len(self), self.mean_length
         for at, query in enumerate(queries):
-            terms = self._numbered(tokenize(query))
+            terms = self.numbered(query) if isinstance(query, list) else query
             bm25_kernels.search(*index, terms, self._rows.ids, mask, best_ids[at], best_scores[at])

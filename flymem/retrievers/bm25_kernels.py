@@ -17,6 +17,8 @@ from flymem.codes.postings import SEGMENT_ROWS, Lists, Terms, run_of
 K1 = 1.2
 B = 0.75
 
+_ROWS_READ_FOR_A_POSTING = 16  # With fewer postings than this, revisiting them beats reading every row.
+
 
 class Documents(NamedTuple):
     starts: Ids  # each row's first entry, and one past the last
@@ -75,7 +77,7 @@ def _gain(weight: float, count: int, length: float, per_length: np.float32) -> f
 
 
 @inlined
-def _count_in(documents: Documents, row: int, term: int) -> int:
+def count_in(documents: Documents, row: int, term: int) -> int:
     at, size = documents.starts[row], documents.starts[row + 1] - documents.starts[row]
     while size > 1:
         half = size >> 1
@@ -107,7 +109,7 @@ def _score(
     """Adds in the query's order, as the postings do, so that both ways give the very same float."""
     score = np.float32(0)
     for at in range(len(terms) if _may_match(documents, row, sieve) else 0):
-        count = _count_in(documents, row, terms[at])
+        count = count_in(documents, row, terms[at])
         if count:
             score += np.float32(_gain(weights[at], count, documents.lengths[row], per_length))
     return score
@@ -124,16 +126,6 @@ def score_rows(documents: Documents, rows: Ids, terms: Ids, live: int, mean_leng
     for at in range(len(rows)):
         scores[at] = _score(documents, rows[at], terms, weights, sieve, per_length)
     return scores
-
-
-@kernel
-def term_counts(documents: Documents, rows: Ids, terms: Ids) -> Floats:
-    counts, sieve = np.zeros((len(rows), len(terms)), np.float32), np.empty(1024, np.uint8)
-    _sieve(terms, sieve)
-    for place in range(len(rows)):
-        for at in range(len(terms) if _may_match(documents, rows[place], sieve) else 0):
-            counts[place, at] = _count_in(documents, rows[place], terms[at])
-    return counts
 
 
 @kernel
@@ -154,18 +146,29 @@ def search(
         inverse_frequencies(documents.frequencies, terms, live),
         np.float32(K1 * B / mean_length),
     )
-    scores = np.empty(min(lists.sealed_rows, SEGMENT_ROWS), np.float32)
+    scores = np.zeros(min(lists.sealed_rows, SEGMENT_ROWS), np.float32)
+    runs = np.empty((len(terms), 2), np.uint64)
     top_k.start(best_ids, best_scores)
     for first in range(0, lists.sealed_rows, SEGMENT_ROWS):
         count, lengths = min(SEGMENT_ROWS, lists.sealed_rows - first), documents.lengths[first:]
-        for row in range(count):
-            scores[row] = 0
+        postings = 0
         for at in range(len(terms)):
             start, stop = run_of(lists, first // SEGMENT_ROWS, terms[at])
+            runs[at, 0], runs[at, 1], postings = start, stop, postings + signed(stop - start)
             for posting in range(start, stop):
                 hit = lists.rows[posting]
                 scores[hit] += np.float32(_gain(weights[at], lists.counts[posting], lengths[hit], per_length))
-        top_k.offer_rows(best_ids, best_scores, scores, first, count, ids, mask, 0.0)
+        if postings * _ROWS_READ_FOR_A_POSTING > count:
+            top_k.offer_rows(best_ids, best_scores, scores, first, count, ids, mask, 0.0)
+            for row in range(count):
+                scores[row] = 0
+            continue
+        for at in range(len(terms)):
+            for posting in range(runs[at, 0], runs[at, 1]):
+                hit = lists.rows[posting]
+                if scores[hit] >= best_scores[0] and scores[hit] > 0 and has_row(mask, first + hit):
+                    top_k.offer(best_ids, best_scores, ids[first + hit], scores[hit])
+                scores[hit] = 0
     sieve = np.empty(1024, np.uint8)
     _sieve(terms, sieve)
     for row in range(lists.sealed_rows, row_count):

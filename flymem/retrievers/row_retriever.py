@@ -92,7 +92,9 @@ class RowRetriever(Retriever):
         k: int = 10,
         allowed: ArrayLike | None = None,
     ) -> Results:
-        queries = self._queries(self._needed(texts, vectors))
+        return self._best(self._queries(self._needed(texts, vectors)), k, allowed)
+
+    def _best(self, queries: Any, k: int, allowed: ArrayLike | None) -> Results:
         results = new_results(len(queries), k)
         with self._lock:
             rows = self._rows
@@ -111,7 +113,8 @@ class RowRetriever(Retriever):
                 )
         return results
 
-    def _rows_of(self, ids: ArrayLike) -> Ids:
+    def rows_of(self, ids: ArrayLike) -> Ids:
+        """Where these ids' entries are, until the next change."""
         wanted = as_ids(ids)
         rows = self._rows.find(wanted)
         if len(rows) and rows[rows.argmin()] < 0:

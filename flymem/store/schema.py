@@ -1,4 +1,4 @@
-"""The tables, as SQLite has them. `postgres_schema` gives the same columns other types and indexes."""
+"""The tables, as SQLite has them. `postgres/schema.py` gives the same columns other types and indexes."""
 
 from flymem.errors import MismatchError
 from flymem.store.rows import Row

@@ -9,7 +9,7 @@ from flymem.errors import ConflictError, ExpiredError, LimitError, ModelError, N
 from flymem.llm import Model, load_model
 from flymem.memory import Memory, Progress, Record
 from flymem.memory.checks import checked_count, checked_flag
-from flymem.memory.search.pieces import WHOLE_BYTES
+from flymem.text.pieces import WHOLE_BYTES
 from flymem.upkeep import summaries as summarising
 from flymem.upkeep.evidence import evidence_for, priority
 from flymem.upkeep.examiner import Examiner, NoMoreCallsError

@@ -10,7 +10,7 @@ from flymem.errors import ModelError
 from flymem.llm import Model
 from flymem.memory import Progress, Record
 from flymem.memory.context import quoted
-from flymem.retrievers.tokens import words
+from flymem.text.tokens import words
 from flymem.upkeep.quoting import passage
 from flymem.upkeep.replies import UnusableReplyError, choice_in, cited_statement, lines_in
 

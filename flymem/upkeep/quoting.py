@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from flymem.memory import Record
 from flymem.memory.context import quoted
-from flymem.memory.search import split_pieces
-from flymem.retrievers.tokens import tokenize
+from flymem.text.pieces import split_pieces
+from flymem.text.tokens import tokenize
 
 
 def passage(record: Record, about: str = "") -> str:

@@ -13,7 +13,7 @@ from flymem.memory.checks import checked_count
 from flymem.memory.context import quoted
 from flymem.memory.derivation import COPY
 from flymem.memory.stream import importance_of
-from flymem.retrievers.tokens import words
+from flymem.text.tokens import words
 from flymem.upkeep.journal import first_expiry
 from flymem.upkeep.quoting import numbered
 from flymem.upkeep.replies import UnusableReplyError, cited_statement, lines_in

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from flymem.errors import ModelError
 from flymem.memory import Record
-from flymem.retrievers.tokens import tokenize, words
+from flymem.text.tokens import tokenize, words
 
 T = TypeVar("T")
 

@@ -60,17 +60,16 @@ def test_one_query_gives_the_same_on_several_threads(monkeypatch):
     np.testing.assert_array_equal(alone.ids, shared.ids)
 
 
-def test_bm25_postings_agree_with_scoring_each_row():
+@pytest.mark.parametrize("query", ["w1 w77 w200 w77 unheard", "wbz wdd wbz"], ids=["common", "rare"])
+def test_bm25_postings_agree_with_scoring_each_row(query):
     words = np.random.default_rng(0).zipf(1.4, (34_500, 5)) % 500
     texts = [" ".join(f"w{word}" for word in row[: 1 + row[0] % 5]) for row in words]
+    texts[::150] = [f"{text} wbz" for text in texts[::150]]
+    texts[::100] = [f"{text} wdd" for text in texts[::100]]
     index = BM25Retriever()
     index.add(np.arange(34_000), texts=texts[:34_000])
     index.add(np.arange(34_000, 34_500), texts=texts[34_000:])
-    query = "w1 w77 w200 w77 unheard"
     every = index.score(query, np.arange(34_500))
     ids, scores = index.search(texts=[query], k=300)
     np.testing.assert_array_equal(ids, top_ids(every[None], 300))
     np.testing.assert_array_equal(scores[0], every[ids[0]])
-    assert index.term_scores("w77", ids[0]).counts[:, 0].tolist() == [
-        texts[i].split().count("w77") for i in ids[0]
-    ]

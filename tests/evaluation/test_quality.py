@@ -15,9 +15,10 @@ from benchmarks.quality import (
     sets,
 )
 from benchmarks.quality.__main__ import main
-from flymem.errors import DataError
+from benchmarks.training.data import training_stores
 from flymem.evaluation import benchmark, load_dataset
 from flymem.files import write_jsonl
+from flymem.ranking import shipped_weights
 from tests.evaluation.builders import hashed_words, longmemeval_item, question, store_item
 
 
@@ -27,13 +28,21 @@ def lived_folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_lived_set_is_every_file_in_its_folder(lived_folder):
-    for file, store in (("a", "ada"), ("b", "bo")):
-        write_jsonl(lived_folder / f"{file}.jsonl", [store_item("a", [question("a", [])], store=store)])
-    assert [store.id for store in load_set("lived")] == ["ada", "bo"]
-    write_jsonl(lived_folder / "c.jsonl", [store_item("a", [], store="bo")])
-    with pytest.raises(DataError, match="'bo' is in more than one"):
-        load_set("lived")
+def test_no_store_that_is_scored_is_fitted_on(public_data):
+    fitted = {
+        turn.text for stores in training_stores(public_data).values() for s in stores for turn in s.turns
+    }
+    for name in ("lived", "locomo"):
+        long = [
+            turn.text for store in load_set(name, public_data) for turn in store.turns if len(turn.text) > 60
+        ]
+        assert long and fitted.isdisjoint(long)
+    for name in ("lifebench", "realmem"):
+        held, seen = (
+            {store.id for store in load_set(name, public_data, fitted=side)} for side in (False, True)
+        )
+        assert len(held) == 2 and seen and held.isdisjoint(seen)
+    assert "locomo" not in shipped_weights().fitted_on
 
 
 def test_each_question_comes_with_just_the_memories_that_it_sees(stores_of):
@@ -73,7 +82,7 @@ def test_longmemeval_ranks_five_sessions_from_more_than_five_turns(tmp_path):
 
 
 def test_it_agrees_with_flymem_bench():
-    dataset = load_dataset(sets.LIVED_FOLDER / "lived.jsonl")
+    dataset = load_dataset(sets.LIVED_FOLDER / "held-out.jsonl.gz")
     stores, results = list(dataset), benchmark(dataset, "windowed-bm25", 10, seeds=1)
     figures = score("lived", stores, ask_baseline(stores, 10, "windowed-bm25"))
     for kind in results.groups:
@@ -84,7 +93,8 @@ def test_it_agrees_with_flymem_bench():
 
 @pytest.mark.parametrize(("name", "count"), [("locomo", 1536), ("lifebench", 997), ("realmem", 1415)])
 def test_the_questions_that_count(public_data, name, count):
-    assert sum(len(store.questions) for store in load_set(name, public_data)) == count
+    stores = {s.id: s for side in (False, True) for s in load_set(name, public_data, fitted=side)}
+    assert sum(len(store.questions) for store in stores.values()) == count
 
 
 def test_windowed_bm25_is_a_strong_baseline_on_locomo(public_data):
@@ -95,7 +105,7 @@ def test_windowed_bm25_is_a_strong_baseline_on_locomo(public_data):
 
 def test_the_command_prints_a_table_or_says_what_is_missing(lived_folder, monkeypatch, capsys):
     item = store_item(["I own a cat"], [question("my cat", ["m0"], kind="stable")])
-    write_jsonl(lived_folder / "a.jsonl", [item])
+    write_jsonl(lived_folder / "held-out.jsonl.gz", [item])
     monkeypatch.setattr(sys, "argv", ["quality", "--only", "lived"])
     main()
     assert "| recall@10 | stable | 1 |" + " 1.000 |" * 5 in capsys.readouterr().out

@@ -15,7 +15,7 @@ from flymem.evaluation import benchmark, export_contexts, load_dataset, result_r
 from flymem.evaluation.agreement.evidence import Traced, evidence_status
 from flymem.evaluation.tables import tables
 from flymem.files import read_records
-from flymem.memory.search import shipped_weights
+from flymem.ranking import shipped_weights
 from flymem.retrievers import BM25Retriever
 from tests.evaluation.builders import WordOverlap, hashed_words, locomo_item, question, store_item
 

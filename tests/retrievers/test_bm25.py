@@ -4,7 +4,7 @@ import pytest
 
 from flymem import make_retriever
 from flymem.retrievers.bm25_kernels import K1, B
-from flymem.retrievers.tokens import tokenize
+from flymem.text.tokens import tokenize
 
 
 def test_scores_are_those_of_bm25s_whatever_the_history():

@@ -16,6 +16,7 @@ class Record:
         self._lock = threading.Lock()
         self.replies: dict[str, str] = {}
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)  # Replies quote memories.
         line = b"\n"
         with path.open("a+b") as file:
             file.seek(0)

@@ -1,0 +1,1 @@
+"""One namespace in RAM: its codes, keywords and timeline."""

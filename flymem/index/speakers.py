@@ -1,0 +1,115 @@
+"""Finds the speakers that a query names: in full or by first name in any letter case, or by surname."""
+
+import re
+from typing import NamedTuple
+
+from flymem.index.labels import Labels
+from flymem.text.english import STOP_WORDS
+from flymem.text.tokens import words as folded_words
+
+_MAX_NAME_WORDS = 4
+# Scripts that leave no spaces count each character as a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_POSSESSIVE = re.compile(r"['’]s\b", re.IGNORECASE)
+# After these a word is a thing or a month, even if someone goes by it: "a user", "my assistant", "in May".
+_NOT_BEFORE_A_NAME = frozenset(["a", "an", "my", "our", "new", "each", "every", "in", "last"])
+_ALSO_WORDS = STOP_WORDS | {"will", "may", "can", "us"}
+_BEFORE_A_NAME = frozenset(["did", "does", "is", "was", "has", "about", "with"])
+
+_Alias = tuple[str, ...]
+
+
+class Naming(NamedTuple):
+    speakers: list[int]
+    names: str
+    """The words that named them."""
+    topic: str
+    """The query without those words."""
+    first_person: str
+    """The query as they would ask it of themselves, which is nearer to what they said."""
+
+
+class Speakers(Labels):
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_word: dict[str, dict[_Alias, set[int]]] = {}
+
+    def knows(self, word: str) -> bool:
+        """Whether a word in lower case starts some way to write a speaker's name."""
+        return word in self._by_word
+
+    def named_in(self, query: str) -> Naming:
+        found = self._find(query) if self._by_word else []
+        if not found:
+            return Naming([], "", query, query)
+        topic, first_person, position = [], [], 0
+        for start, end, _ in found:
+            possessive = _POSSESSIVE.match(query, end)
+            topic.append(query[position:start])
+            first_person += [topic[-1].removesuffix("the "), "my" if possessive else "I"]
+            position = possessive.end() if possessive else end
+        speakers = sorted(set().union(*(numbers for _, _, numbers in found)))
+        names = " ".join(query[start:end] for start, end, _ in found)
+        rest = " ".join([*topic, query[position:]])
+        if STOP_WORDS.issuperset(folded_words(rest)):
+            return Naming(speakers, "", query, query)
+        return Naming(speakers, names, rest, "".join([*first_person, query[position:]]))
+
+    def _find(self, query: str) -> list[tuple[int, int, set[int]]]:
+        if self._by_word.keys().isdisjoint(_WORD.findall(query.casefold())):
+            return []
+        matches = list(_WORD.finditer(query))
+        words = [match[0].casefold() for match in matches]
+        found, resume = [], 0
+        for at, word in enumerate(words):
+            if at < resume or word not in self._by_word or (at and words[at - 1] in _NOT_BEFORE_A_NAME):
+                continue
+            proper = at > 0 and (matches[at][0].istitle() or words[at - 1] in _BEFORE_A_NAME)
+            if length := self._name_length(words[at : at + _MAX_NAME_WORDS], proper and len(word) > 1):
+                resume = at + length
+                aliases = self._by_word[word]
+                numbers = aliases.get(tuple(words[at:resume])) or aliases[()]
+                found.append((matches[at].start(), matches[resume - 1].end(), numbers))
+        return found
+
+    def _name_length(self, words: list[str], proper: bool) -> int:
+        """How many of these words are a name. "Will" and surnames count only as `proper` names."""
+        aliases = self._by_word[words[0]]
+        for length in range(len(words), 1, -1):
+            if tuple(words[:length]) in aliases:
+                return length
+        if (words[0],) in aliases:
+            return int(proper or words[0] not in _ALSO_WORDS)
+        return int(proper and () in aliases)
+
+    def _register(self, name: str) -> int:
+        number = super()._register(name)
+        for word, alias in _aliases(name):
+            self._by_word.setdefault(word, {}).setdefault(alias, set()).add(number)
+        return number
+
+    def _drop(self, name: str, number: int) -> None:
+        super()._drop(name, number)
+        for word, alias in _aliases(name):
+            aliases = self._by_word[word]
+            aliases[alias].remove(number)
+            if not aliases[alias]:
+                del aliases[alias]
+            if not aliases:
+                del self._by_word[word]
+
+
+def _aliases(name: str) -> set[tuple[str, _Alias]]:
+    """Each way to write the name, under its first word. The empty alias marks a surname."""
+    words = _WORD.findall(name.casefold())[:_MAX_NAME_WORDS]
+    if not any(map(str.isalpha, "".join(words))):
+        return set()
+    aliases: set[tuple[str, _Alias]] = {(words[0], tuple(words))}
+    titled = name.split()[0].endswith(".")
+    parts = [word for word in words[titled:] if len(word) > 1 and word.isalpha()]
+    if parts:
+        aliases.add((parts[0], (parts[0],)))
+    if len(parts) > 1:
+        aliases.add((parts[-1], ()))
+    return aliases

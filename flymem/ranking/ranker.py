@@ -1,0 +1,33 @@
+"""The steps of a search, put together for one embedder."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from flymem.arrays import Floats, Ids
+from flymem.index.search_index import SearchIndex
+from flymem.ranking.candidates import candidates_for
+from flymem.ranking.confidence import Models
+from flymem.ranking.matches import match
+from flymem.ranking.query import Query
+from flymem.ranking.scorer import Ranking, Scorer, WeightedSum, rank
+from flymem.ranking.weights import Reading, shipped_reading, shipped_weights
+
+
+@dataclass(frozen=True)
+class Ranker:
+    reading: Reading
+    scorer: Scorer
+    calibration: Models | None
+
+    def search(
+        self, query: Query, vector: Floats, index: SearchIndex, k: int, allowed: Ids | None
+    ) -> Ranking:
+        """`allowed` is ascending. Other memories still count as context, but are never returned."""
+        found = candidates_for(query, vector, index, self.reading, k, allowed)
+        return rank(match(query, vector, found, index, self.reading), self.scorer, k)
+
+
+@cache
+def shipped_ranker(embedder: str | None) -> Ranker:
+    weights = shipped_weights()
+    return Ranker(shipped_reading(embedder), WeightedSum(weights), weights.confidence.get(embedder or ""))
