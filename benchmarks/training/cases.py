@@ -125,3 +125,13 @@ def padded(store: Conversation, others: Sequence[Conversation]) -> Conversation:
 
     turns = [replace(turn, text=long(turn.text)) if rng.random() < 0.2 else turn for turn in store.turns]
     return replace(store, turns=tuple(turns))
+
+
+def among_paragraphs(facts: Conversation, others: Sequence[Conversation]) -> Conversation:
+    """Terse facts shuffled with wordy strangers. In chats, what is that short is seldom the answer."""
+    rng = random.Random(facts.id)
+    strangers = rng.sample(rng.choice(others).turns, len(facts.turns) // 2)
+    turns = [*facts.turns, *(replace(turn, speaker="", session="", at=None) for turn in strangers)]
+    rng.shuffle(turns)
+    timeless = tuple(question for question in facts.questions if question.category in ("stable", "none"))
+    return replace(facts, turns=tuple(turns), questions=timeless)

@@ -14,7 +14,7 @@ Stores = dict[str, list[Conversation]]
 
 
 def training_stores(data: Path) -> Stores:
-    """By source. `facts` are lists of statements with no order, which serve only to tune the embedder."""
+    """By source. `facts` are lists of statements with no order."""
     own = {"lived": "lived.jsonl", "written": "stores.jsonl.gz", "facts": "facts.jsonl.gz"}
     stores = {name: list(load_dataset(FOLDER / file)) for name, file in own.items()}
     for name in ("longmemeval", "lifebench", "realmem"):

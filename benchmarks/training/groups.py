@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 from benchmarks.quality import SETS
 from benchmarks.training.adapter import tuned
-from benchmarks.training.cases import Case, bare, buried, cases_of, excerpts, padded, with_lookups
+from benchmarks.training.cases import (
+    Case,
+    among_paragraphs,
+    bare,
+    buried,
+    cases_of,
+    excerpts,
+    padded,
+    with_lookups,
+)
 from benchmarks.training.data import Stores, halves, is_english
 from benchmarks.training.lookalikes import with_lookalikes
 from benchmarks.training.readings import fit_reading
@@ -55,8 +64,12 @@ def groups(stores: Stores) -> Iterator[Group]:
         variants["single words"] = ([with_lookups(store, 3) for store in lived + small], 0.4)
         wordy = [padded(store, own["longmemeval"]) for store in short[::3] if is_english(store)]
         variants["long texts"] = (wordy + [part for store in wordy for part in excerpts(store, 8)], 0.6)
+        terse = [among_paragraphs(store, own["longmemeval"]) for store in own["facts"] if is_english(store)]
+        terse = [part for store in terse for part in (store, *excerpts(store, 6))]
         for name, (some, weight) in variants.items():
             yield Group(name, TUNED_MODEL, half, weight, cases_of(some, embedder, reading))
+        # Their questions are oblique on purpose, which would teach confidence to trust a poor match.
+        yield Group("terse facts", None, half, 0.4, cases_of(terse, embedder, reading))
         for name, (count, weight) in PUBLIC.items():
             cases = cases_of(own[name][:count], embedder, reading, SETS[name].depth)
             yield Group(name, None if name == "realmem" else TUNED_MODEL, half, weight, cases)
@@ -66,6 +79,8 @@ def groups(stores: Stores) -> Iterator[Group]:
             reading = reading_of(model, embedder, other)
             yield Group(model, model, half, weight, cases_of(lived, embedder, reading))
             yield Group(f"{model}, small", model, half, weight / 2, cases_of(small[::2], embedder, reading))
+            if model == DEFAULT_MODEL:
+                yield Group("terse facts, plain", None, half, 0.3, cases_of(terse, embedder, reading))
         plain = CachedEmbedder(load_embedder())
         yield Group("look-alikes, no reading", None, half, 0.4, cases_of(alike[::2], plain, Reading()))
         yield Group("a model with no reading", None, half, 0.2, cases_of(lived[1::2], plain, Reading()))

@@ -40,8 +40,7 @@ def opinions_of(reranker: Reranker, query: str, texts: Sequence[str]) -> Doubles
 def reranking_signals(ranking: Ranking, opinions: Doubles) -> dict[str, Doubles]:
     """Rerankers give logits or probabilities, so only the order of their scores is used.
 
-    A reranker reads a turn alone, so its opinion of the neighbours counts too. It also rewards shared
-    words, which the score has counted already, so `keywords` is there to be taken off.
+    A reranker reads a turn alone, so its opinion of the neighbours counts too.
     """
     pool, places = ranking.matches.pool, ranking.places[: len(opinions)]
     ahead = (np.sign(opinions - opinions[:, None]).sum(axis=1) + len(opinions) - 1) / 2
@@ -52,7 +51,6 @@ def reranking_signals(ranking: Ranking, opinions: Doubles) -> dict[str, Doubles]
     return {
         "opinion": merit[places],
         "window_opinion": merit[np.array(window)].max(axis=0),
-        "keywords": pool["keywords"][places].astype(np.float64),
     }
 
 

@@ -208,3 +208,12 @@ def test_the_plain_models_name_opens_a_tuned_store_and_a_plain_store_stays_plain
         with Memory(tmp_path / name, embedder=opened_with) as memory:
             memory.remember("The key is under the mat")
             assert (ids(memory.recall("food to avoid", 1)), memory.stats().embedder) == (["a"], name)
+
+
+@pytest.mark.parametrize("embedder", [TUNED_MODEL, DEFAULT_MODEL])
+@pytest.mark.parametrize("sentences", [6, 60])
+def test_a_terse_fact_beats_a_wordy_stranger(embedder, sentences):
+    facts = {"What pet do I have?": "My cat is called Miso", "What can't I eat?": "I'm allergic to peanuts"}
+    with Memory(embedder=embedder) as memory:
+        memory.remember_many([*facts.values(), "Ada gets up early", " ".join(chores(sentences))])
+        assert {question: memory.recall(question)[0].text for question in facts} == facts

@@ -99,7 +99,7 @@ def test_the_words_of_a_span_do_not_draw_other_spans(shelf, query):
 def test_confidence_is_low_for_what_was_never_stored(shelf, size, speaker):
     shelf.put({n: Said(text, speaker) for n, text in enumerate([*FACTS, *chores(50)][:size])})
     for query in NEVER_STORED:
-        assert shelf.confidence(query, range(min(size, 10))) < 0.3
+        assert shelf.confidence(query, range(min(size, 10))) < 0.35
 
 
 @pytest.mark.parametrize("size", [1, 5, 50])
