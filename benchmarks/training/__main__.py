@@ -114,6 +114,7 @@ def main() -> None:
             for group in measured
             if group.name in ("lived", "written", "long chats")
             for case in group.cases[::8]
+            if not case.question.stale  # A cross-encoder sees no dates, so it cannot judge an update.
         ]
         rest = {
             "reranker": fit_reranker(lived),
