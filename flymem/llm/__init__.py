@@ -1,6 +1,7 @@
-"""A language model is a `Callable[[str], str]`; `load_model` makes one from a short spec."""
+"""Language models, from a prompt to a reply, and entailment models. Each is loaded from a short spec."""
 
+from flymem.llm.entailment import Checker, Entailment, load_checker
 from flymem.llm.loading import load_model
 from flymem.llm.model import LanguageModel, Model
 
-__all__ = ["LanguageModel", "Model", "load_model"]
+__all__ = ["Checker", "Entailment", "LanguageModel", "Model", "load_checker", "load_model"]

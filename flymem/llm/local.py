@@ -2,18 +2,12 @@
 
 import json
 import threading
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from flymem.errors import InputError, LimitError, ModelError
-from flymem.extras import require
-from flymem.files import checked_path
-from flymem.hub import load_cached_first
 from flymem.llm.model import LanguageModel, out_of_tokens, without_reasoning
 from flymem.llm.spec import Spec
-
-DTYPES = ("float32", "bfloat16", "float16", "auto")
+from flymem.llm.weights import load_weights, without_control_tokens
 
 
 def local_model(spec: Spec, max_tokens: int) -> LanguageModel:
@@ -29,21 +23,8 @@ class LocalModel:
         self._name = spec.model
         self.max_tokens = max_tokens
         self.reply_start = spec.options.get("reply_start", "")
-        torch = require("torch", "local-llm")
-        device = spec.options.get("device", "cuda" if torch.cuda.is_available() else "cpu")
-        # Half precision is many times slower on processors that lack instructions for it.
-        self.dtype = spec.options.get("dtype", "float32" if device == "cpu" else "auto")
-        if self.dtype not in DTYPES:
-            raise InputError(f"the model option dtype must be one of {', '.join(DTYPES)}")
         context = spec.integer("context")
-        source = checked_path(spec.model)
-        load = partial(_load, require("transformers", "local-llm"), source, self.dtype)
-        try:
-            self._tokenizer, model = load_cached_first(load, source, "tokenizer.json")
-            self._model = model.to(device).eval()
-            self.revision = _revision(source)
-        except (OSError, ValueError, RuntimeError, AssertionError) as error:
-            raise ModelError(f"{spec.model} could not be loaded: {error}") from error
+        self._tokenizer, self._model, self.dtype, self.revision = load_weights(spec, _generating_class)
         self._window = self._context_window(context)
         self._lock = threading.Lock()
 
@@ -65,7 +46,7 @@ class LocalModel:
             return text
 
     def _encode(self, prompt: str) -> Any:
-        prompt = self._without_control_tokens(prompt)
+        prompt = without_control_tokens(prompt, self._tokenizer)
         if not self._tokenizer.chat_template:
             text = f"{prompt} {self.reply_start}" if self.reply_start else prompt
             return self._tokenizer(text, return_tensors="pt", verbose=False)
@@ -78,13 +59,6 @@ class LocalModel:
         return self._tokenizer(
             chat + self.reply_start, add_special_tokens=False, return_tensors="pt", verbose=False
         )
-
-    def _without_control_tokens(self, prompt: str) -> str:
-        """Break up text such as "<|im_end|>", with which a memory could end the user's turn."""
-        for token in self._tokenizer.added_tokens_decoder.values():
-            if token.special and token.content in prompt:
-                prompt = prompt.replace(token.content, f"{token.content[0]} {token.content[1:]}")
-        return prompt
 
     def _generate(self, inputs: Any) -> Any:
         padding = self._tokenizer.pad_token_id
@@ -114,18 +88,5 @@ class LocalModel:
             )
 
 
-def _load(transformers: Any, source: str, dtype: str, *, local_files_only: bool) -> tuple[Any, Any]:
-    options = {"trust_remote_code": False, "local_files_only": local_files_only}
-    config = transformers.AutoConfig.from_pretrained(source, **options)
-    kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
-    model = getattr(transformers, kind).from_pretrained(source, dtype=dtype, **options)
-    return transformers.AutoTokenizer.from_pretrained(source, **options), model
-
-
-def _revision(source: str) -> str:
-    """What changes when the weights do: a folder's file sizes and times, or a repository's commit."""
-    if Path(source).is_dir():
-        files = sorted(path for path in Path(source).resolve().iterdir() if path.is_file())
-        return json.dumps([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
-    hub = require("huggingface_hub", "local-llm")
-    return Path(hub.hf_hub_download(source, "config.json", local_files_only=True)).parent.name
+def _generating_class(config: Any) -> str:
+    return "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
