@@ -12,7 +12,7 @@ from benchmarks.corpus import embedded
 from flymem import load_embedder
 from flymem.arrays import Floats
 from flymem.embedders import DEFAULT_MODEL, Embedder
-from flymem.memory.coding import NEUTRAL
+from flymem.memory.embedding import NEUTRAL
 
 _START = datetime(2023, 1, 1, tzinfo=UTC)
 _HAN = {ord("a") + n: 0x4E00 + 37 * n for n in range(26)}

@@ -7,7 +7,7 @@ from scipy.special import expit
 from benchmarks.training.data import Stores, as_embedded, is_english
 from flymem.codes import load_codec
 from flymem.embedders import Embedder
-from flymem.memory.coding import new_profile
+from flymem.memory.embedding import new_profile
 from flymem.ranking.weights import Reading
 from flymem.text import questions as wording
 

@@ -9,8 +9,8 @@ from flymem.arrays import Bytes, Floats, Ids, with_room
 from flymem.codes import block_scan
 from flymem.codes.base import Codec, CodeIndex
 from flymem.codes.block_scan import Rough
-from flymem.codes.lookup import has_six_bit_shuffle
 from flymem.codes.probes import round_probes, score_rows
+from flymem.kernels.lookup import has_six_bit_shuffle
 from flymem.threads import in_parallel, split
 
 _QUERIES_AT_ONCE = 64

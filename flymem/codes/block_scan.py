@@ -23,11 +23,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes import top_k
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.lookup import for_each, look_up, look_up_sixes, spread
 from flymem.codes.probes import GROUP, exact_score
-from flymem.codes.simd import (
+from flymem.kernels import top_k
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.lookup import for_each, look_up, look_up_sixes, spread
+from flymem.kernels.simd import (
     bits,
     convert,
     count_bits,
@@ -42,7 +42,7 @@ from flymem.codes.simd import (
     store,
     where,
 )
-from flymem.codes.vector_type import Vector
+from flymem.kernels.vector_type import Vector
 
 Rough = NDArray[np.uint16]
 

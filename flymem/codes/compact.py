@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from flymem.arrays import Bytes, Floats, unusable_vector
 from flymem.codes import compact_kernels
 from flymem.codes.block_index import BlockCodec
-from flymem.codes.lanes import random_rotation
+from flymem.kernels.lanes import random_rotation
 
 MIN_BYTES = 4
 

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.lanes import LANES, length_of, new_lanes, rotate, to_lane, to_unit
 from flymem.codes.probes import LENGTH_AT, TABLES_AT, coordinate, level_of
-from flymem.codes.simd import load, splat, store, total, where
-from flymem.codes.vector_type import Vector
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.lanes import LANES, length_of, new_lanes, rotate, to_lane, to_unit
+from flymem.kernels.simd import load, splat, store, total, where
+from flymem.kernels.vector_type import Vector
 
 Shorts = NDArray[np.int16]
 

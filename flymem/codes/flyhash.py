@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from flymem.arrays import Bytes, Floats, unit_rows
 from flymem.codes.base import MAX_DIM, Codec, CodeIndex, bounded, checked_seed
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.lanes import LANES, new_lanes, to_lane, to_unit
-from flymem.codes.simd import bits, load, lowest_bit, splat, store, where
 from flymem.codes.unit_index import UnitIndex, Units, pack_units, unpack_units
-from flymem.codes.vector_type import Vector
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.lanes import LANES, new_lanes, to_lane, to_unit
+from flymem.kernels.simd import bits, load, lowest_bit, splat, store, where
+from flymem.kernels.vector_type import Vector
 
 UNITS = 2000
 _MAX_UNITS = 1 << 16

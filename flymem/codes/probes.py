@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes.jit import inlined, kernel
-from flymem.codes.lanes import new_lanes
-from flymem.codes.simd import convert, fourfold, largest, load, load_mask, splat, store, total, where
-from flymem.codes.top_k import Score
+from flymem.kernels.jit import inlined, kernel
+from flymem.kernels.lanes import new_lanes
+from flymem.kernels.simd import convert, fourfold, largest, load, load_mask, splat, store, total, where
+from flymem.kernels.top_k import Score
 
 LENGTH_AT = 14
 STEP_AT = 15  # The least unit of the rounded tables. At 1, whole numbers such as bit counts stay exact.

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from flymem.arrays import Bytes, Floats, unit_rows
 from flymem.codes.base import MAX_DIM, bounded, checked_seed
 from flymem.codes.block_index import BlockCodec
-from flymem.codes.jit import kernel
 from flymem.codes.probes import LENGTH_AT, STEP_AT, TABLES_AT
-from flymem.codes.simd import load, store
+from flymem.kernels.jit import kernel
+from flymem.kernels.simd import load, store
 
 MAX_BITS = 8192
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids, written
-from flymem.codes import top_k
 from flymem.codes.base import CodeIndex
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.postings import SEGMENT_ROWS, Lists, Postings, Terms, run_of
-from flymem.codes.simd import bits, load, load_mask, lowest_bit, splat, store
+from flymem.kernels import top_k
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.postings import SEGMENT_ROWS, Lists, Postings, Terms, run_of
+from flymem.kernels.simd import bits, load, load_mask, lowest_bit, splat, store
 
 Units = NDArray[np.uint16]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from flymem.arrays import Floats, Ids
 from flymem.codes import Codec
-from flymem.codes.jit import kernel
 from flymem.index.timeline import NO_DAY, PIECES, Ints, Timeline
+from flymem.kernels.jit import kernel
 from flymem.retrievers import BM25Retriever, CodeRetriever
 from flymem.text.traits import traits_of
 

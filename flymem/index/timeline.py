@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Ids, written
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.locate import lower_bound
 from flymem.index.labels import NO_LABEL, Labels
 from flymem.index.speakers import Speakers
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.locate import lower_bound
 
 Ints = NDArray[np.int32]
 

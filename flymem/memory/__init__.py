@@ -1,11 +1,11 @@
 """`Memory`, its records, its filters and the contexts that it renders."""
 
 from flymem.memory import limits
-from flymem.memory.arguments import KINDS, STATUSES, Fields, Filters, Item, Progress, RecallOptions
 from flymem.memory.context import Context, estimate_tokens
 from flymem.memory.drafts import check_memory
 from flymem.memory.memory import Memory
 from flymem.memory.novelty import Novelty
+from flymem.memory.options import KINDS, STATUSES, Fields, Filters, Item, Progress, RecallOptions
 from flymem.memory.records import Hit, Ingested, Record, Stats
 from flymem.memory.stream import Stream
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from flymem.errors import InputError, LimitError
-from flymem.memory import checks
-from flymem.memory.arguments import KINDS, STATUSES, Item
+from flymem.memory import validation
 from flymem.memory.limits import MAX_SOURCES, MAX_TEXT_CHARS
+from flymem.memory.options import KINDS, STATUSES, Item
 from flymem.memory.times import as_expiry, as_future_expiry, as_instant, clock, instant_and_offset
 from flymem.store import Row
 
@@ -28,10 +28,10 @@ class Draft:
 
 
 def _sources(value: Any) -> str | None:
-    ids = checks.checked_names(value, "a source's id") if value is not None else []
+    ids = validation.checked_names(value, "a source's id") if value is not None else []
     if len(ids) > MAX_SOURCES:
         raise LimitError(f"a memory has {len(ids):,} sources, and the limit is {MAX_SOURCES:,}")
-    return checks.to_json(ids) if ids else None
+    return validation.to_json(ids) if ids else None
 
 
 def _optional(check: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:
@@ -39,37 +39,37 @@ def _optional(check: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any
 
 
 def _label(name: str) -> Callable[[Any], str | None]:
-    return lambda value: None if value is None or value == "" else checks.checked_name(value, name)
+    return lambda value: None if value is None or value == "" else validation.checked_name(value, name)
 
 
 # For each argument, its column and the function that makes the column's value.
 REVISABLE: Parsers = {
-    "text": ("text", lambda value: checks.checked_text(value, "text", MAX_TEXT_CHARS)),
+    "text": ("text", lambda value: validation.checked_text(value, "text", MAX_TEXT_CHARS)),
     "speaker": ("speaker", _label("speaker")),
     "session": ("session", _label("session")),
     "at": ("instant", lambda value: (None, 0) if value is None else instant_and_offset(value, "at")),
-    "metadata": ("metadata", checks.checked_metadata),
+    "metadata": ("metadata", validation.checked_metadata),
     "expires": ("expires", as_expiry),
-    "index": ("codes", lambda value: b"" if checks.checked_flag(value, "index") else None),
-    "kind": ("kind", lambda value: checks.checked_choice(value, "kind", KINDS)),
-    "importance": ("importance", _optional(checks.checked_count, "importance", 1, 10)),
+    "index": ("codes", lambda value: b"" if validation.checked_flag(value, "index") else None),
+    "kind": ("kind", lambda value: validation.checked_choice(value, "kind", KINDS)),
+    "importance": ("importance", _optional(validation.checked_count, "importance", 1, 10)),
     "sources": ("sources", _sources),
-    "status": ("status", lambda value: checks.checked_choice(value, "status", STATUSES)),
-    "derived": ("derived", lambda value: int(checks.checked_flag(value, "derived"))),
+    "status": ("status", lambda value: validation.checked_choice(value, "status", STATUSES)),
+    "derived": ("derived", lambda value: int(validation.checked_flag(value, "derived"))),
 }
 _REMEMBERED: Parsers = {
     **REVISABLE,
-    "id": ("id", _optional(checks.checked_name, "id")),
+    "id": ("id", _optional(validation.checked_name, "id")),
     "expires": ("expires", as_future_expiry),
 }
 _DUMPED: Parsers = {
     **_REMEMBERED,
     **REVISABLE,  # A dump can hold what has expired since it was taken.
-    "namespace": ("namespace", _optional(checks.checked_name, "namespace")),
+    "namespace": ("namespace", _optional(validation.checked_name, "namespace")),
     "created_at": ("created", lambda value: as_instant(value, "created_at")),
     "updated_at": ("updated", lambda value: as_instant(value, "updated_at")),
-    "version": ("version", lambda value: checks.checked_count(value, "version", 1)),
-    "uses": ("uses", lambda value: checks.checked_count(value, "uses")),
+    "version": ("version", lambda value: validation.checked_count(value, "version", 1)),
+    "uses": ("uses", lambda value: validation.checked_count(value, "uses")),
     "last_used": ("last_used", _optional(as_instant, "last_used")),
     "last_checked": ("last_checked", _optional(as_instant, "last_checked")),
     "history": ("history", lambda value: value),

@@ -7,9 +7,9 @@ from functools import partial
 
 from flymem.embedders import Embedder, Reranker
 from flymem.errors import ErasureError, StoreError
-from flymem.memory import editing
+from flymem.memory import rules
 from flymem.memory.cache import NamespaceCache
-from flymem.memory.coding import Coder
+from flymem.memory.embedding import Coder
 from flymem.memory.filters import Condition
 from flymem.memory.loaded import LoadedNamespace
 from flymem.memory.times import clock
@@ -96,4 +96,4 @@ class Engine:
                 for namespace in sorted(expired):
                     writer = transaction.writer(namespace)
                     for rows in writer.in_batches(expired[namespace]):
-                        editing.expire(writer, rows, now)
+                        rules.expire(writer, rows, now)

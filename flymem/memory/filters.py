@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from flymem.errors import InputError, LimitError
-from flymem.memory.arguments import KINDS, Filters
-from flymem.memory.checks import checked_choice, checked_json, checked_names
 from flymem.memory.limits import MAX_CONDITIONS, MAX_DEPTH
+from flymem.memory.options import KINDS, Filters
 from flymem.memory.times import as_instant
+from flymem.memory.validation import checked_choice, checked_json, checked_names
 from flymem.memory.values import ORDERED_CHARS
 
 RANGES = ("$gt", "$gte", "$lt", "$lte")

@@ -8,8 +8,8 @@ import numpy as np
 from flymem.arrays import Ids
 from flymem.errors import DamageError
 from flymem.index.search_index import KEY_MASK, SearchIndex
-from flymem.memory.coding import Coder, Coding
 from flymem.memory.columns import Batch, Columns, as_batch, instants_of
+from flymem.memory.embedding import Coder, Coding
 from flymem.memory.filters import Condition
 from flymem.memory.heap import release_freed_memory
 from flymem.memory.times import clock

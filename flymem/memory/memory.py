@@ -14,9 +14,18 @@ from flymem.arrays import as_texts, positive_int
 from flymem.codes import parse_code
 from flymem.embedders import Embedder, EmbedFunction, Reranker, load_embedder, load_reranker
 from flymem.errors import InputError, StoreError
-from flymem.memory import browsing, editing, forgetting, reindexing, saving
-from flymem.memory.arguments import Fields, Filters, Item, Progress, RecallOptions, Time
-from flymem.memory.checks import (
+from flymem.memory import forget, read, reindex, rules, write
+from flymem.memory.context import Context, TokenCounter, confidence_in, estimate_tokens, joined, render
+from flymem.memory.drafts import REVISABLE, column_values, confined, draft_of, drafts_of
+from flymem.memory.engine import Engine
+from flymem.memory.filters import parse_filters
+from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
+from flymem.memory.novelty import NEAREST, Novelty, novelty_of, repeated
+from flymem.memory.options import Fields, Filters, Item, Progress, RecallOptions, Time
+from flymem.memory.recall import Recall
+from flymem.memory.records import Hit, Ingested, Record, Stats
+from flymem.memory.times import as_expiry, as_instant, clock
+from flymem.memory.validation import (
     checked_choice,
     checked_count,
     checked_flag,
@@ -24,16 +33,7 @@ from flymem.memory.checks import (
     checked_names,
     checked_text,
 )
-from flymem.memory.context import Context, TokenCounter, confidence_in, estimate_tokens, joined, render
-from flymem.memory.drafts import REVISABLE, column_values, confined, draft_of, drafts_of
-from flymem.memory.engine import Engine
-from flymem.memory.filters import parse_filters
-from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
-from flymem.memory.novelty import NEAREST, Novelty, novelty_of, repeated
-from flymem.memory.recall import Recall
-from flymem.memory.records import Hit, Ingested, Record, Stats
-from flymem.memory.times import as_expiry, as_instant, clock
-from flymem.memory.warming import warm_up
+from flymem.memory.warm_up import warm_up
 from flymem.ranking import shipped_ranker
 from flymem.store import InRam, Location, Reader, as_path, open_store
 
@@ -99,17 +99,17 @@ class Memory:
             hits = self.recall(text[:MAX_QUERY_CHARS], NEAREST, speaker=draft.row.speaker)
             if original := repeated(Record(self._namespace, draft.row), fields, hits):
                 return original
-        return saving.remember(self._engine, self._namespace, [draft], None)[0]
+        return write.remember(self._engine, self._namespace, [draft], None)[0]
 
     def remember_many(self, items: Iterable[Item], *, progress: Progress | None = None) -> Records:
         """Strings, mappings of `remember`'s arguments, or chat messages. All are stored, or none."""
-        return saving.remember(self._engine, self._namespace, drafts_of(items, self._namespace), progress)
+        return write.remember(self._engine, self._namespace, drafts_of(items, self._namespace), progress)
 
     def ingest(
         self,
         items: Iterable[Item],
         *,
-        existing: editing.Existing = "keep",
+        existing: rules.Existing = "keep",
         namespaces: Iterable[str] | None = None,
         progress: Progress | None = None,
     ) -> Ingested:
@@ -128,7 +128,7 @@ class Memory:
         else:
             named = None if namespaces is None else set(checked_names(namespaces, "a namespace"))
             drafts = confined(drafts_of(items, "", dumped=True), self._namespace, named)
-        return saving.ingest(self._engine, drafts, existing, progress)
+        return write.ingest(self._engine, drafts, existing, progress)
 
     def recall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
         """The `k` best memories among those that pass the filters, best first."""
@@ -177,19 +177,19 @@ class Memory:
     def get_many(self, ids: Iterable[str]) -> Records:
         """Those that exist, in the order asked."""
         names = checked_names(ids, "id")
-        rows = editing.live_rows(self._reader, names)
+        rows = rules.live_rows(self._reader, names)
         return [Record(self._namespace, rows[id]) for id in names if id in rows]
 
     def history(self, id: str) -> Records:
         """Every version, oldest first and the current one last. Empty if there is no such memory."""
         reader = self._reader
-        rows = editing.live_rows(reader, [checked_name(id, "id")])
+        rows = rules.live_rows(reader, [checked_name(id, "id")])
         return [Record(self._namespace, row) for found in reader.versions([*rows.values()]) for row in found]
 
     def list(self, limit: int | None = None, offset: int = 0, **filters: Unpack[Filters]) -> Records:
         """Memories in the order remembered, indexed or not."""
         bounds = None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
-        rows = browsing.page(self._engine, self._namespace, parse_filters(filters), *bounds)
+        rows = read.page(self._engine, self._namespace, parse_filters(filters), *bounds)
         return [Record(self._namespace, row) for row in rows]
 
     def revise(
@@ -200,14 +200,14 @@ class Memory:
         With `if_version`, raises `ConflictError` unless the memory is still at that version.
         """
         changes = column_values(fields if text is None else {"text": text, **fields}, REVISABLE, {})
-        return saving.revise(self._engine, self._namespace, checked_name(id, "id"), changes, if_version)
+        return write.revise(self._engine, self._namespace, checked_name(id, "id"), changes, if_version)
 
     def set_expiry(self, ids: str | Iterable[str], expires: Time | timedelta | None) -> int:
         """Without a revision. Returns how many of the memories exist."""
         names, instant = checked_names(ids, "id"), as_expiry(expires)
         with self._engine.write(self._namespace) as transaction:
             writer = transaction.writer(self._namespace)
-            rows = editing.live_rows(writer, names).values()
+            rows = rules.live_rows(writer, names).values()
             writer.update([row._replace(expires=instant) for row in rows])
         return len(rows)
 
@@ -234,18 +234,18 @@ class Memory:
                 f"forget got {unset[0]}=None, which would erase more than any value: leave it out"
             )
         names = None if ids is None else checked_names(ids, "id")
-        return forgetting.forget(self._engine, self._namespace, names, parse_filters(filters))
+        return forget.forget(self._engine, self._namespace, names, parse_filters(filters))
 
     def clear(self) -> int:
         """Erase the whole namespace. Returns how many memories went."""
-        return forgetting.clear(self._engine, self._namespace)
+        return forget.clear(self._engine, self._namespace)
 
     def namespaces(self, prefix: str = "") -> Names:
         """Those of the store that hold a memory, sorted."""
         return self._engine.store.namespaces(clock(), checked_text(prefix, "prefix", MAX_NAME_CHARS))
 
     def stats(self) -> Stats:
-        return browsing.stats(self._engine.store)
+        return read.stats(self._engine.store)
 
     def dump(self, namespaces: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
         """The memories as they are at this moment, with their history, ready for JSON.
@@ -254,7 +254,7 @@ class Memory:
         """
         own = [self._namespace] if self._confined else None
         names = own if namespaces is None else checked_names(namespaces, "a namespace")
-        return browsing.dump(self._engine.store, names)
+        return read.dump(self._engine.store, names)
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the whole store as it is at this moment, codes included, to a file that opens as a store."""
@@ -264,7 +264,7 @@ class Memory:
         self, *, embedder: Model | None = None, code: str | None = None, progress: Progress | None = None
     ) -> int:
         """Re-embed every namespace, all or nothing. Returns how many memories are indexed."""
-        return reindexing.reindex(self._engine, *_choices(embedder, code), progress)
+        return reindex.reindex(self._engine, *_choices(embedder, code), progress)
 
     def warm_up(self, *, wait: bool = False) -> None:
         """Load the model, the kernels and this namespace ahead of the first call that needs them."""

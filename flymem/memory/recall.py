@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from flymem.arrays import Floats, positive_int
 from flymem.errors import InputError, LimitError
-from flymem.memory.checks import checked_names, checked_text
 from flymem.memory.columns import rows_matching
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
@@ -16,6 +15,7 @@ from flymem.memory.loaded import LoadedNamespace, Searchable
 from flymem.memory.records import Hit, is_live
 from flymem.memory.stream import as_stream
 from flymem.memory.times import as_datetime, as_instant, clock
+from flymem.memory.validation import checked_names, checked_text
 from flymem.ranking import RERANK_DEPTH, Query, Ranking, read_query, rerank
 from flymem.store import Row
 

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from flymem.errors import InputError
-from flymem.memory.checks import checked_count, checked_flag
 from flymem.memory.limits import MAX_K
 from flymem.memory.records import Hit, Record
+from flymem.memory.validation import checked_count, checked_flag
 
 UNRATED_IMPORTANCE = 5
 

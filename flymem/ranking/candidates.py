@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.codes.jit import kernel
 from flymem.index.search_index import SearchIndex
 from flymem.index.timeline import (
     DAY,
@@ -19,6 +18,7 @@ from flymem.index.timeline import (
     SPEAKER,
     Timeline,
 )
+from flymem.kernels.jit import kernel
 from flymem.ranking.pool import Pool, gather
 from flymem.ranking.query import Query
 from flymem.ranking.repeats import without_repeats

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.codes.jit import inlined, kernel
-from flymem.codes.simd import prefetch
 from flymem.index.search_index import READING_SHIFTS, READING_STEPS, SearchIndex, best_of_pieces, piece_ids
 from flymem.index.timeline import NO_DAY
+from flymem.kernels.jit import inlined, kernel
+from flymem.kernels.simd import prefetch
 from flymem.ranking.candidates import LEADS, Candidates
 from flymem.ranking.pool import Pool, first_place, place_in, table_for
 from flymem.ranking.query import Kind, Query

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Ids
-from flymem.codes.jit import inlined, kernel
-from flymem.codes.simd import prefetch
 from flymem.index.timeline import (
     AFTER,
     BEFORE,
@@ -21,6 +19,8 @@ from flymem.index.timeline import (
     Ints,
     place,
 )
+from flymem.kernels.jit import inlined, kernel
+from flymem.kernels.simd import prefetch
 
 REACH = 2
 """How many turns either side of a good match join the pool."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.codes.jit import kernel
 from flymem.index.timeline import PIECES, WORDING, Ints, Timeline, place
+from flymem.kernels.jit import kernel
 from flymem.ranking.pool import Pool, first_place, table_for
 from flymem.text.traits import SPECIFIC, TELLS_CHANGE
 

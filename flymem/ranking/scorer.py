@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from flymem.arrays import Floats, Ids, Mask
-from flymem.codes.jit import kernel
+from flymem.kernels.jit import kernel
 from flymem.ranking import updates
 from flymem.ranking.matches import Matches
 from flymem.ranking.pool import Pool

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.codes.jit import all_of, inlined, kernel
 from flymem.index.timeline import NO_DAY
+from flymem.kernels.jit import all_of, inlined, kernel
 from flymem.ranking.candidates import DAYS_LATELY, DAYS_TO_TELL
 from flymem.ranking.pool import Entry, Pool
 from flymem.text.traits import ENDS_ASKING, FIRST_PERSON, HOLDS_QUESTION, SPECIFIC, TELLS_CHANGE, TELLS_TIME

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flymem.arrays import Bytes, Floats, Ids, as_texts, with_room, written
-from flymem.codes.postings import Postings, Terms
+from flymem.kernels.postings import Postings, Terms
 from flymem.retrievers import bm25_kernels
 from flymem.retrievers.bm25_kernels import Documents
 from flymem.retrievers.row_retriever import RowRetriever

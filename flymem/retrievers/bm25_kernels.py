@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes import top_k
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.locate import has_row
-from flymem.codes.postings import SEGMENT_ROWS, Lists, Terms, run_of
+from flymem.kernels import top_k
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.locate import has_row
+from flymem.kernels.postings import SEGMENT_ROWS, Lists, Terms, run_of
 
 K1 = 1.2
 B = 0.75

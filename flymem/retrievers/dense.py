@@ -3,9 +3,9 @@
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids, written
-from flymem.codes import top_k
-from flymem.codes.jit import kernel
-from flymem.codes.locate import has_row
+from flymem.kernels import top_k
+from flymem.kernels.jit import kernel
+from flymem.kernels.locate import has_row
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _SCORES_AT_ONCE = 1 << 24

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids, with_room, written
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.locate import has_row, lower_bound
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.locate import has_row, lower_bound
 
 Table = NDArray[np.int32]
 

@@ -5,7 +5,7 @@ from flymem.store.location import InRam, Location, as_path, open_store
 from flymem.store.reader import SCAN_ROWS, Reader
 from flymem.store.rows import Profile, Row, decoding
 from flymem.store.schema import FORMAT, MAX_NAME_CHARS
-from flymem.store.scratch import Scratch
+from flymem.store.scratch import Scratch, Spool
 from flymem.store.store import Store
 from flymem.store.writer import Transaction, Writer
 
@@ -19,6 +19,7 @@ __all__ = [
     "Reader",
     "Row",
     "Scratch",
+    "Spool",
     "Store",
     "Transaction",
     "Writer",

@@ -1,12 +1,46 @@
-"""Room on disk for results that are not to enter the store yet."""
+"""Room on disk for what is on its way into the store or out of it."""
 
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from hashlib import blake2b
+from tempfile import SpooledTemporaryFile
+from typing import Generic, TypeVar
 
 import apsw
 
 from flymem.errors import StoreError
 from flymem.store.reader import listed
+
+T = TypeVar("T")
+
+_IN_RAM_BYTES = 4 * 2**20
+
+
+class Spool(Generic[T]):
+    """Values in a temporary file that has no name, and so goes with the process."""
+
+    def __init__(self, values: Iterable[T]) -> None:
+        self._file = SpooledTemporaryFile(_IN_RAM_BYTES)  # noqa: SIM115
+        self._count = 0
+        for value in values:
+            try:
+                pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
+            except OSError as error:
+                raise StoreError(
+                    f"cannot write to the temporary folder ({error}); TMPDIR names another"
+                ) from error
+            self._count += 1
+
+    def __iter__(self) -> Iterator[T]:
+        self._file.seek(0)
+        for _ in range(self._count):
+            yield pickle.load(self._file)
+
+    def __del__(self) -> None:
+        with suppress(OSError):  # A full disk fails the last flush again.
+            self._file.close()
 
 
 class Scratch:

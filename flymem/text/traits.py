@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids
-from flymem.codes.jit import inlined, kernel, signed
+from flymem.kernels.jit import inlined, kernel, signed
 
 ENDS_ASKING, HOLDS_QUESTION, TELLS_TIME, FIRST_PERSON, SPECIFIC, TELLS_CHANGE, _FILLER = (
     1 << n for n in range(7)

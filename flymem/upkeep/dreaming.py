@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from flymem.errors import ConflictError, ExpiredError, LimitError, ModelError, NotFoundError
 from flymem.llm import Model, load_model
 from flymem.memory import Memory, Progress, Record
-from flymem.memory.checks import checked_count, checked_flag
+from flymem.memory.validation import checked_count, checked_flag
 from flymem.text.pieces import WHOLE_BYTES
 from flymem.upkeep import summaries as summarising
 from flymem.upkeep.evidence import evidence_for, priority

@@ -3,9 +3,9 @@
 import re
 
 from flymem.llm import Model, load_model
-from flymem.memory.checks import checked_text
 from flymem.memory.context import quoted
 from flymem.memory.limits import MAX_TEXT_CHARS
+from flymem.memory.validation import checked_text
 
 _SHOWN_CHARS = 1000
 _PROMPT = """Memory: {text}

@@ -8,11 +8,11 @@ from flymem.arrays import positive_int
 from flymem.errors import ExpiredError, NotFoundError
 from flymem.llm import Model, load_model
 from flymem.memory import Memory, Record, Stream
-from flymem.memory.arguments import Time
-from flymem.memory.checks import checked_count
 from flymem.memory.context import quoted
 from flymem.memory.derivation import COPY
+from flymem.memory.options import Time
 from flymem.memory.stream import importance_of
+from flymem.memory.validation import checked_count
 from flymem.text.tokens import words
 from flymem.upkeep.journal import first_expiry
 from flymem.upkeep.quoting import numbered

@@ -5,7 +5,7 @@ from flymem import make_retriever
 from flymem.codes import make_codec
 from flymem.codes.compact import CODEWORD_WEIGHTS, PLANE_ENERGY, PLANE_WEIGHTS, rotation_for
 from flymem.codes.compact_kernels import CODEWORDS
-from flymem.codes.lanes import rotate
+from flymem.kernels.lanes import rotate
 from tests.vectors import clustered, overlap, top_ids, unit
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from flymem.codes import load_codec
 from flymem.index.search_index import UNDATED, SearchIndex
-from flymem.memory.coding import new_profile
+from flymem.memory.embedding import new_profile
 from flymem.ranking import read_query, shipped_ranker
 from flymem.ranking.confidence import confidence
 from flymem.text.pieces import split_pieces

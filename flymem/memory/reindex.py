@@ -9,11 +9,11 @@ from contextlib import closing
 
 from flymem.embedders import Embedder
 from flymem.errors import ConflictError
-from flymem.memory.arguments import Progress
-from flymem.memory.checks import checked_function
-from flymem.memory.coding import Coding, coding_of, new_profile
+from flymem.memory.embedding import Coding, coding_of, new_profile
 from flymem.memory.engine import Engine
+from flymem.memory.options import Progress
 from flymem.memory.times import clock
+from flymem.memory.validation import checked_function
 from flymem.store import Reader, Scratch
 
 _TEXTS_AT_ONCE = 1024

@@ -3,9 +3,9 @@
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes.jit import inlined
-from flymem.codes.locate import has_row
-from flymem.codes.simd import bits, load, load_mask, lowest_bit
+from flymem.kernels.jit import inlined
+from flymem.kernels.locate import has_row
+from flymem.kernels.simd import bits, load, load_mask, lowest_bit
 
 Score = np.float32
 

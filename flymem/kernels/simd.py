@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from flymem.codes.vector_type import VectorType, broadcast, operation, repeated, shuffle
+from flymem.kernels.vector_type import VectorType, broadcast, operation, repeated, shuffle
 
 
 def pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int, to: Any) -> Any:

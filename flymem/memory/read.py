@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from flymem.memory.coding import dimension_of
 from flymem.memory.columns import rows_matching
+from flymem.memory.embedding import dimension_of
 from flymem.memory.engine import Engine
 from flymem.memory.filters import Condition
 from flymem.memory.records import Record, Stats, is_live
-from flymem.memory.spool import Spool
 from flymem.memory.times import clock
-from flymem.store import FORMAT, Row, Store
+from flymem.store import FORMAT, Row, Spool, Store
 
 
 def page(

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Ids, written
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.locate import lower_bound
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.locate import lower_bound
 
 SEGMENT_ROWS = 1 << 15
 _LOOSE_ROWS = 1024

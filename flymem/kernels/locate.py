@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes
-from flymem.codes.jit import inlined
+from flymem.kernels.jit import inlined
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Destroying text: delete in one transaction, then erase what the database still has of it."""
 
 from flymem.errors import InputError
-from flymem.memory import editing
+from flymem.memory import rules
 from flymem.memory.columns import rows_matching
 from flymem.memory.engine import Engine
 from flymem.memory.filters import Condition
@@ -37,7 +37,7 @@ def _forget_ids(engine: Engine, namespace: str, ids: list[str], condition: Condi
             part = ids[start : start + SCAN_ROWS]
             rows = writer.by_ids(part)
             absent = [] if condition else [id for id in part if id not in rows]
-            count += editing.forget(writer, rows_matching(list(rows.values()), condition), absent)
+            count += rules.forget(writer, rows_matching(list(rows.values()), condition), absent)
     return count
 
 
@@ -47,5 +47,5 @@ def _forget_matching(engine: Engine, namespace: str, condition: Condition) -> in
         writer = transaction.writer(namespace)
         for rows in writer.in_batches(keys):
             # Matched again under the lock, because a row can have been revised since it was selected.
-            count += editing.forget(writer, rows_matching(rows, condition))
+            count += rules.forget(writer, rows_matching(rows, condition))
     return count

@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 
-from flymem.codes.simd import pointer
-from flymem.codes.vector_type import VectorType, joined, operation, shuffle
+from flymem.kernels.simd import pointer
+from flymem.kernels.vector_type import VectorType, joined, operation, shuffle
 
 _BYTE = ir.IntType(8)
 # This one reads six bits of a byte, and the two above the nibble only choose among copies of the table.

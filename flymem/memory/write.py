@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flymem.errors import ConflictError, NotFoundError
-from flymem.memory import editing
-from flymem.memory.arguments import Progress
-from flymem.memory.checks import checked_count, checked_function
+from flymem.memory import rules
 from flymem.memory.drafts import Draft, check_text
-from flymem.memory.editing import Existing, StaleCodesError
 from flymem.memory.engine import Engine
+from flymem.memory.options import Progress
 from flymem.memory.records import Ingested, Record
-from flymem.memory.spool import Spool
-from flymem.store import Reader, Row, Transaction
+from flymem.memory.rules import Existing, StaleCodesError
+from flymem.memory.validation import checked_count, checked_function
+from flymem.store import Reader, Row, Spool, Transaction
 
 T = TypeVar("T")
 
@@ -59,19 +58,19 @@ def revise(
     while True:
         old, new = _revision(engine.store.reader(namespace), id, changes, if_version)
         text, codes, epoch = new.text, b"", None
-        if new.codes is not None and not editing.has_codes_for(old, text):
+        if new.codes is not None and not rules.has_codes_for(old, text):
             coding = engine.coder.latest()
             [codes], epoch = coding.encode([text]), coding.epoch
         with suppress(StaleCodesError), engine.write(namespace) as transaction:
             _check_epoch(transaction, epoch)
             writer = transaction.writer(namespace)
             old, new = _revision(writer, id, changes, if_version)
-            row = editing.revise(writer, old, new, codes if new.text == text else b"")[0]
+            row = rules.revise(writer, old, new, codes if new.text == text else b"")[0]
             return Record(namespace, row)
 
 
 def _revision(reader: Reader, id: str, changes: Mapping[str, Any], if_version: int | None) -> tuple[Row, Row]:
-    old = editing.live_rows(reader, [id]).get(id)
+    old = rules.live_rows(reader, [id]).get(id)
     if old is None:
         raise NotFoundError(f"no memory has the id {id!r} in namespace {reader.namespace!r}")
     if if_version is not None and old.version != checked_count(if_version, "if_version"):
@@ -139,14 +138,14 @@ def _embed(engine: Engine, batch: _Batch, drafts: list[Draft]) -> None:
 def _lacking_codes(engine: Engine, batch: _Batch, keep: bool) -> list[Draft]:
     """What exists is not embedded again: it is left alone, or lends its codes if the text is the same."""
     stored = {
-        namespace: editing.live_rows(engine.store.reader(namespace), [d.row.id for d in drafts if d.named])
+        namespace: rules.live_rows(engine.store.reader(namespace), [d.row.id for d in drafts if d.named])
         for namespace, drafts in batch.drafts.items()
     }
     return [
         draft
         for draft in batch.indexed()
         if (old := stored[draft.namespace].get(draft.row.id)) is None
-        or not (keep or editing.has_codes_for(old, draft.row.text))
+        or not (keep or rules.has_codes_for(old, draft.row.text))
     ]
 
 
@@ -156,7 +155,7 @@ def _put(
     for batch in batches:
         _check_epoch(transaction, batch.epoch)
         for namespace, drafts in batch.drafts.items():
-            yield from editing.put(transaction.writer(namespace), drafts, existing)
+            yield from rules.put(transaction.writer(namespace), drafts, existing)
 
 
 def _check_epoch(transaction: Transaction, epoch: int | None) -> None:

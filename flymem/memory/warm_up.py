@@ -1,6 +1,6 @@
 """Pays the one-off costs of a process before a caller is waiting on them."""
 
-from flymem.memory import saving
+from flymem.memory import write
 from flymem.memory.drafts import drafts_of
 from flymem.memory.engine import Engine
 from flymem.memory.recall import Recall
@@ -15,7 +15,7 @@ def warm_up(engine: Engine, namespace: str) -> None:
     embedder = engine.coder.embedder_for(profile)
     rehearsal = Engine(open_store(InRam.IN_RAM), embedder, profile.code, engine.reranker, 0)
     try:
-        saving.remember(rehearsal, namespace, drafts_of([_SAMPLE], namespace), None)
+        write.remember(rehearsal, namespace, drafts_of([_SAMPLE], namespace), None)
         for filters in ({}, {"speaker": "Ada"}):
             Recall(rehearsal, namespace, 10, filters).hits(["What did Ada say today?"])
     finally:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Floats
-from flymem.codes.jit import inlined, kernel, signed
-from flymem.codes.simd import load, splat, store, total
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.simd import load, splat, store, total
 
 LANES = 16
 

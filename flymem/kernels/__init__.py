@@ -1,0 +1,1 @@
+"""What compiled code is built from: jit, SIMD, look-ups and top k. It knows nothing of memories."""
