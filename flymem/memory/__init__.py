@@ -6,7 +6,7 @@ from flymem.memory.drafts import check_memory
 from flymem.memory.memory import Memory
 from flymem.memory.novelty import Novelty
 from flymem.memory.options import KINDS, STATUSES, Fields, Filters, Item, Progress, RecallOptions
-from flymem.memory.records import Hit, Ingested, Record, Stats
+from flymem.memory.records import Hit, Ingested, Record, Session, Stats
 from flymem.memory.stream import Stream
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Progress",
     "RecallOptions",
     "Record",
+    "Session",
     "Stats",
     "Stream",
     "check_memory",

@@ -24,14 +24,16 @@ class Draft:
     dated: bool  # the caller gave `at`
     history: tuple[Row, ...] | None  # not None if it comes from a dump
     made: int
+    pin_given: bool
+    replaces: list[str] | None
     codes: bytes = b""
 
 
-def _sources(value: Any) -> str | None:
-    ids = validation.checked_names(value, "a source's id") if value is not None else []
+def _ids(value: Any, name: str) -> list[str]:
+    ids = validation.checked_names(value, f"an id in {name}") if value is not None else []
     if len(ids) > MAX_SOURCES:
-        raise LimitError(f"a memory has {len(ids):,} sources, and the limit is {MAX_SOURCES:,}")
-    return validation.to_json(ids) if ids else None
+        raise LimitError(f"a memory has {len(ids):,} ids in {name}, and the limit is {MAX_SOURCES:,}")
+    return ids
 
 
 def _optional(check: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:
@@ -53,9 +55,14 @@ REVISABLE: Parsers = {
     "index": ("codes", lambda value: b"" if validation.checked_flag(value, "index") else None),
     "kind": ("kind", lambda value: validation.checked_choice(value, "kind", KINDS)),
     "importance": ("importance", _optional(validation.checked_count, "importance", 1, 10)),
-    "sources": ("sources", _sources),
+    "sources": (
+        "sources",
+        lambda value: validation.to_json(ids) if (ids := _ids(value, "sources")) else None,
+    ),
     "status": ("status", lambda value: validation.checked_choice(value, "status", STATUSES)),
     "derived": ("derived", lambda value: int(validation.checked_flag(value, "derived"))),
+    "pinned": ("pinned", lambda value: int(validation.checked_flag(value, "pinned"))),
+    "replaces": ("replaces", _optional(_ids, "replaces")),
 }
 _REMEMBERED: Parsers = {
     **REVISABLE,
@@ -72,11 +79,13 @@ _DUMPED: Parsers = {
     "uses": ("uses", lambda value: validation.checked_count(value, "uses")),
     "last_used": ("last_used", _optional(as_instant, "last_used")),
     "last_checked": ("last_checked", _optional(as_instant, "last_checked")),
+    "replaced_by": ("replaced_by", _optional(validation.checked_name, "replaced_by")),
+    "revised_at": ("revised", _optional(as_instant, "revised_at")),
     "history": ("history", lambda value: value),
 }
 _DEFAULTS: dict[str, Any] = dict.fromkeys(Row._fields) | {
     **{"key": -1, "utc_offset": 0, "kind": KINDS[0], "status": STATUSES[0]},
-    **{"derived": 0, "version": 1, "uses": 0, "codes": b""},
+    **{"derived": 0, "pinned": 0, "version": 1, "uses": 0, "codes": b""},
 }
 
 
@@ -151,9 +160,21 @@ def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REME
         _history(values.pop("history", None) or []) if "history" in values or "version" in fields else None
     )
     values["version"] = len(history or ()) + 1
-    row = Row._make(values.values())
+    if history and "revised_at" not in fields:
+        values["revised"] = _last_revision(history, values["text"], values["updated"])
+    replaces = values.pop("replaces", None)
+    row = Row(**values)
     check_text(row)
-    return Draft(namespace, row, named, "at" in fields, history, made)
+    return Draft(namespace, row, named, "at" in fields, history, made, "pinned" in fields, replaces)
+
+
+def _last_revision(history: tuple[Row, ...], text: str, updated: int) -> int | None:
+    """When the text last changed, for a dump that does not say."""
+    for version in reversed(history):
+        if version.text != text:
+            return updated
+        updated = version.updated
+    return None
 
 
 def _history(versions: Any) -> tuple[Row, ...]:

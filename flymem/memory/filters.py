@@ -48,6 +48,17 @@ def parse_filters(filters: Mapping[str, Any]) -> Condition | None:
     return _joined("$and", parts) if parts else None
 
 
+def only_session(condition: Condition | None) -> str | None:
+    """The session's name, if the condition asks for one session and nothing else."""
+    if (
+        isinstance(condition, Comparison)
+        and condition.field == Field("session")
+        and len(condition.operand) == 1
+    ):
+        return str(condition.operand[0])
+    return None
+
+
 def _filter(name: str, value: Any) -> Condition:
     if name == "where":
         return _WhereParser().parse(value, 0)

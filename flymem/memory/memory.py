@@ -23,7 +23,7 @@ from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
 from flymem.memory.novelty import NEAREST, Novelty, novelty_of, repeated
 from flymem.memory.options import Fields, Filters, Item, Progress, RecallOptions, Time
 from flymem.memory.recall import Recall
-from flymem.memory.records import Hit, Ingested, Record, Stats
+from flymem.memory.records import Hit, Ingested, Record, Session, Stats
 from flymem.memory.times import as_expiry, as_instant, clock
 from flymem.memory.validation import (
     checked_choice,
@@ -41,6 +41,7 @@ Model = str | os.PathLike[str] | EmbedFunction
 # The class has a method named `list`, which hides the builtin from its annotations.
 Records = list[Record]
 Hits = list[Hit]
+Sessions = list[Session]
 Names = list[str]
 HitLists = list[Hits]
 
@@ -186,11 +187,30 @@ class Memory:
         rows = rules.live_rows(reader, [checked_name(id, "id")])
         return [Record(self._namespace, row) for found in reader.versions([*rows.values()]) for row in found]
 
-    def list(self, limit: int | None = None, offset: int = 0, **filters: Unpack[Filters]) -> Records:
-        """Memories in the order remembered, indexed or not."""
-        bounds = None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
-        rows = read.page(self._engine, self._namespace, parse_filters(filters), *bounds)
+    def list(
+        self,
+        limit: int | None = None,
+        offset: int = 0,
+        *,
+        newest_first: bool = False,
+        pinned: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Records:
+        """Memories in the order remembered, indexed or not. With `pinned`, only those that lead a context."""
+        limit, offset = (
+            None if limit is None else checked_count(limit, "limit"),
+            checked_count(offset, "offset"),
+        )
+        condition, backwards = parse_filters(filters), checked_flag(newest_first, "newest_first")
+        if checked_flag(pinned, "pinned"):
+            rows = read.pinned(self._reader, condition, clock())[:: -1 if backwards else 1][offset:][:limit]
+        else:
+            rows = read.page(self._engine, self._namespace, condition, limit, offset, backwards)
         return [Record(self._namespace, row) for row in rows]
+
+    def sessions(self) -> Sessions:
+        """Each session's name, first and last time, and count of memories. The last to end comes first."""
+        return read.sessions(self._reader)
 
     def revise(
         self, id: str, text: str | None = None, *, if_version: int | None = None, **fields: Unpack[Fields]
@@ -208,7 +228,7 @@ class Memory:
         with self._engine.write(self._namespace) as transaction:
             writer = transaction.writer(self._namespace)
             rows = rules.live_rows(writer, names).values()
-            writer.update([row._replace(expires=instant) for row in rows])
+            writer.annotate([row._replace(expires=instant) for row in rows])
         return len(rows)
 
     def record_use(

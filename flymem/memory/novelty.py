@@ -33,7 +33,7 @@ _CONTRACTIONS = {
 }
 _CONTRACTION = regex.compile(rf"(?:{'|'.join(_CONTRACTIONS)})\b", regex.I | regex.ASCII)
 # A repeat in another session is the usual repeat, and the others say nothing about the fact itself.
-_FREE_FIELDS = ("session", "expires", "index")
+_FREE_FIELDS = ("session", "expires", "index", "replaces")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ def novelty_of(text: str, hits: Sequence[Hit], embedder: Embedder, k: int) -> No
 
 def repeated(new: Record, given: Mapping[str, Any], hits: Sequence[Hit]) -> Hit | None:
     """The memory that makes `new` needless. `given` are the fields that its author set."""
+    if given.get("replaces"):
+        return None
     wording = _wording(new.text)
     compared = {"speaker", "kind", "derived", *given}.difference(_FREE_FIELDS)
     for hit in sorted(hits, key=Hit.chronology, reverse=True):
@@ -67,7 +69,11 @@ def repeated(new: Record, given: Mapping[str, Any], hits: Sequence[Hit]) -> Hit 
             # Said again after "I don't like tea", "I like tea" is news.
             if hit.similarity >= _SAME_SUBJECT and hit.speaker == new.speaker:
                 return None
-        elif _outlives(hit, new) and all(getattr(hit, name) == getattr(new, name) for name in compared):
+        elif (
+            not hit.replaced_by
+            and _outlives(hit, new)
+            and all(getattr(hit, name) == getattr(new, name) for name in compared)
+        ):
             return hit
     return None
 

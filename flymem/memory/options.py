@@ -26,6 +26,8 @@ class Fields(TypedDict, total=False):
     sources: Sequence[str]  # ids of the memories that this one rests on
     status: str
     derived: bool  # True has it erased when any of its sources is forgotten
+    pinned: bool  # True has it lead every `context`
+    replaces: str | Sequence[str] | None  # ids of memories that were true until this one's `at`
 
 
 class Filters(TypedDict, total=False):

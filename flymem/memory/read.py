@@ -6,22 +6,43 @@ from typing import Any
 from flymem.memory.columns import rows_matching
 from flymem.memory.embedding import dimension_of
 from flymem.memory.engine import Engine
-from flymem.memory.filters import Condition
-from flymem.memory.records import Record, Stats, is_live
-from flymem.memory.times import clock
-from flymem.store import FORMAT, Row, Spool, Store
+from flymem.memory.filters import Condition, only_session
+from flymem.memory.records import Record, Session, Stats, is_live, start_of
+from flymem.memory.replacements import Chains
+from flymem.memory.times import clock, moment
+from flymem.store import FORMAT, Reader, Row, Spool, Store
 
 
 def page(
-    engine: Engine, namespace: str, condition: Condition | None, limit: int | None, offset: int
+    engine: Engine,
+    namespace: str,
+    condition: Condition | None,
+    limit: int | None,
+    offset: int,
+    newest_first: bool,
 ) -> list[Row]:
-    reader = engine.store.reader(namespace)
-    if condition is None:
-        return [] if limit == 0 else reader.page(clock(), limit, offset)
-    rows = reader.by_keys(engine.select(namespace, condition)[offset:][:limit])
+    reader, session = engine.store.reader(namespace), only_session(condition)
+    if condition is None or session is not None:
+        return reader.page(clock(), limit, offset, newest_first, session)
+    step = -1 if newest_first else 1
+    rows = reader.by_keys(engine.select(namespace, condition)[::step][offset:][:limit])[::step]
     # A row can have been revised since it was selected.
     now = clock()
     return [row for row in rows_matching(rows, condition) if is_live(row, now)]
+
+
+def pinned(reader: Reader, condition: Condition | None, at: int) -> list[Row]:
+    """The pinned memories that pass the filters, and that nothing had replaced by the instant `at`."""
+    rows = rows_matching(reader.pinned(clock()), condition)
+    chains = Chains(reader, rows)
+    return [row for row in rows if not (after := chains.successor(row)) or start_of(after) > at]
+
+
+def sessions(reader: Reader) -> list[Session]:
+    found = sorted(
+        reader.sessions(clock()), key=lambda row: (row[2] is not None, row[2], row[4]), reverse=True
+    )
+    return [Session(name, moment(first), moment(last), count) for name, first, last, count, _ in found]
 
 
 def dump(store: Store, namespaces: list[str] | None) -> Iterator[dict[str, Any]]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from flymem.errors import DamageError
-from flymem.memory.times import to_datetime
+from flymem.memory.times import moment, to_datetime
 from flymem.ranking import Ranking
 from flymem.store import Row
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 _EXPORTED = (
     *("namespace", "id", "text", "speaker", "session", "at", "metadata", "expires", "kind", "importance"),
     *("sources", "status", "derived", "created_at", "updated_at", "version"),
-    *("uses", "last_used", "last_checked"),
+    *("uses", "last_used", "last_checked", "pinned", "replaced_by", "revised_at"),
 )
 
 
@@ -48,7 +48,7 @@ class Record:
     @property
     def at(self) -> datetime | None:
         """When it happened, in the offset that it was given in."""
-        return _moment(self._row.instant, self._row.utc_offset)
+        return moment(self._row.instant, self._row.utc_offset)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class Record:
 
     @property
     def expires(self) -> datetime | None:
-        return _moment(self._row.expires)
+        return moment(self._row.expires)
 
     @property
     def indexed(self) -> bool:
@@ -84,6 +84,20 @@ class Record:
         return bool(self._row.derived)
 
     @property
+    def pinned(self) -> bool:
+        return bool(self._row.pinned)
+
+    @property
+    def replaced_by(self) -> str | None:
+        """The id of the memory that takes over from this one, as of that one's `at`."""
+        return self._row.replaced_by
+
+    @property
+    def revised_at(self) -> datetime | None:
+        """When its text was last changed, if ever."""
+        return moment(self._row.revised)
+
+    @property
     def created_at(self) -> datetime:
         return to_datetime(self._row.created)
 
@@ -101,11 +115,11 @@ class Record:
 
     @property
     def last_used(self) -> datetime | None:
-        return _moment(self._row.last_used)
+        return moment(self._row.last_used)
 
     @property
     def last_checked(self) -> datetime | None:
-        return _moment(self._row.last_checked)
+        return moment(self._row.last_checked)
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON, and for `Memory.ingest`."""
@@ -151,6 +165,15 @@ class Hit(Record):
         return super().to_dict() | {"score": self.score, "similarity": self.similarity}
 
 
+class Session(NamedTuple):
+    """`first` and `last` are its memories' earliest and latest `at` in UTC, or None if none is dated."""
+
+    name: str
+    first: datetime | None
+    last: datetime | None
+    count: int  # type: ignore[assignment]
+
+
 class Ingested(NamedTuple):
     added: int
     revised: int
@@ -184,15 +207,16 @@ def is_live(row: Row, now: int) -> bool:
     return row.expires is None or row.expires > now
 
 
+def start_of(row: Row) -> int:
+    """From when a memory holds: its `at`, or if it is undated, when it was remembered."""
+    return row.created if row.instant is None else row.instant
+
+
 def _decoded(text: str, kind: type[T]) -> T:
     with suppress(ValueError):
         if isinstance(value := json.loads(text), kind):
             return value
     raise DamageError("a memory's metadata or sources are not the JSON that was written")
-
-
-def _moment(instant: int | None, offset: int = 0) -> datetime | None:
-    return None if instant is None else to_datetime(instant, offset)
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from flymem.errors import InputError, NotFoundError
+from flymem.memory import replacements
 from flymem.memory.derivation import erase_derived, is_copy
 from flymem.memory.drafts import Draft
 from flymem.memory.records import Record, is_live, metadata_of, sources_of
@@ -16,7 +17,16 @@ ADDED, REVISED, UNCHANGED = range(3)
 Existing = str | Callable[[Record], object]
 
 _COMPARED = ("text", "speaker", "session", "instant", "utc_offset", "kind", "importance", "sources", "status")
-_KEPT = ("key", "created", "updated", "version", "uses", "last_used", "last_checked")
+_KEPT = (
+    "key",
+    "created",
+    "updated",
+    "version",
+    "uses",
+    "last_used",
+    "last_checked",
+    "revised",
+)
 
 
 class StaleCodesError(Exception):
@@ -53,6 +63,10 @@ def put(writer: Writer, drafts: Sequence[Draft], existing: Existing) -> list[tup
             row, *flagged = revise(writer, old, _replacement(old, draft), draft.codes)
             known |= {other.id: other for other in flagged}
             outcome = REVISED if row.version > old.version else UNCHANGED
+        if draft.replaces is not None and (old is None or existing == "revise"):
+            _flush(writer, pending)
+            row, *touched = replace(writer, row, draft.replaces, inherit_pin=not draft.pin_given)
+            known |= {other.id: other for other in touched}
         if draft.named:
             known[row.id] = row
         results.append((row, outcome))
@@ -65,9 +79,9 @@ def revise(writer: Writer, old: Row, new: Row, codes: bytes) -> list[Row]:
     if new.codes is not None:
         new = new._replace(codes=old.codes if has_codes_for(old, new.text) else _required(codes))
     if not _differs(old, new):
-        row = old._replace(expires=new.expires)
+        row = old._replace(expires=new.expires, pinned=new.pinned, replaced_by=new.replaced_by)
         if row != old:
-            writer.update([row])
+            writer.annotate([row])
         return [row]
     if new.sources != old.sources:
         _check_sources(writer, new, known=sources_of(old))
@@ -76,11 +90,19 @@ def revise(writer: Writer, old: Row, new: Row, codes: bytes) -> list[Row]:
     return [row, *(_flag_dependants(writer, [row.id]) if new.text != old.text else ())]
 
 
+def replace(writer: Writer, new: Row, ids: Sequence[str], *, inherit_pin: bool) -> list[Row]:
+    """Have a stored row take over from these memories. Returns it, and then the other rows that changed."""
+    new, others = replacements.replace(writer, new, ids, inherit_pin)
+    replaced = [row.id for row in others if row.replaced_by]
+    return [new, *others, *_flag_dependants(writer, replaced, spared=[new.id])]
+
+
 def forget(writer: Writer, rows: Sequence[Row], absent_ids: Sequence[str] = ()) -> int:
     """Delete rows and all that was derived from them, or from `absent_ids`, which may have expired."""
     ids = [*(row.id for row in rows), *absent_ids]
     doomed = [*rows, *erase_derived(writer, ids, lambda version: bool(version.derived))]
     writer.delete([row.key for row in rows])
+    replacements.close_gaps(writer, doomed)
     _flag_dependants(writer, [row.id for row in doomed])
     now = clock()
     return sum(is_live(row, now) for row in doomed)
@@ -90,7 +112,7 @@ def expire(writer: Writer, rows: Iterable[Row], now: int) -> None:
     """Delete those of `rows` that have expired, and the copies that upkeep made of their text."""
     expired = [row for row in rows if not is_live(row, now)]
     writer.delete([row.key for row in expired])
-    erase_derived(writer, [row.id for row in expired], is_copy)
+    replacements.close_gaps(writer, expired + erase_derived(writer, [row.id for row in expired], is_copy))
 
 
 def _claim_ids(writer: Writer, ids: Sequence[str]) -> dict[str, Row]:
@@ -130,7 +152,11 @@ def _required(codes: bytes) -> bytes:
 
 def _replacement(old: Row, draft: Draft) -> Row:
     """The same text said again without a time keeps its time, or nothing could ever be unchanged."""
-    kept = _KEPT if draft.dated or draft.row.text != old.text else (*_KEPT, "instant", "utc_offset")
+    kept: tuple[str, ...] = (
+        _KEPT if draft.dated or draft.row.text != old.text else (*_KEPT, "instant", "utc_offset")
+    )
+    kept += () if draft.pin_given else ("pinned",)
+    kept += ("replaced_by",) if draft.history is None else ()
     return draft.row._replace(**{name: getattr(old, name) for name in kept})
 
 
@@ -141,7 +167,10 @@ def _differs(old: Row, new: Row) -> bool:
 
 
 def _next_version(writer: Writer, old: Row, new: Row) -> Row:
-    row = new._replace(version=old.version + 1, updated=clock())
+    now = clock()
+    row = new._replace(
+        version=old.version + 1, updated=now, revised=old.revised if new.text == old.text else now
+    )
     writer.archive([old])
     writer.update([row])
     return row
@@ -155,11 +184,12 @@ def _check_sources(writer: Writer, row: Row, known: Iterable[str] = ()) -> None:
         raise NotFoundError(f"source {min(missing)!r} is not a memory in namespace {writer.namespace!r}")
 
 
-def _flag_dependants(writer: Writer, ids: Sequence[str]) -> list[Row]:
+def _flag_dependants(writer: Writer, ids: Sequence[str], spared: Sequence[str] = ()) -> list[Row]:
     """Flag the rows that rest on these ids, then those that rest on them, and so on."""
     seen, resting = set(ids), []
     while ids:
         rows = [r for r in writer.citing(ids) if r.id not in seen and not seen.isdisjoint(sources_of(r))]
+        rows = [row for row in rows if row.id not in spared]
         ids = [row.id for row in rows]
         seen.update(ids)
         resting += rows

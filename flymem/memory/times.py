@@ -68,3 +68,7 @@ def to_datetime(instant: int, offset: int = 0) -> datetime:
         return wall.replace(tzinfo=timezone(timedelta(seconds=offset)) if offset else UTC)
     except (OverflowError, ValueError) as error:
         raise DamageError("a time is out of range") from error
+
+
+def moment(instant: int | None, offset: int = 0) -> datetime | None:
+    return None if instant is None else to_datetime(instant, offset)

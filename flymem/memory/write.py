@@ -12,6 +12,7 @@ from flymem.memory.drafts import Draft, check_text
 from flymem.memory.engine import Engine
 from flymem.memory.options import Progress
 from flymem.memory.records import Ingested, Record
+from flymem.memory.replacements import check_dumped
 from flymem.memory.rules import Existing, StaleCodesError
 from flymem.memory.validation import checked_count, checked_function
 from flymem.store import Reader, Row, Spool, Transaction
@@ -55,6 +56,8 @@ def ingest(
 def revise(
     engine: Engine, namespace: str, id: str, changes: Mapping[str, Any], if_version: int | None
 ) -> Record:
+    changes = dict(changes)
+    replaces = changes.pop("replaces", None)
     while True:
         old, new = _revision(engine.store.reader(namespace), id, changes, if_version)
         text, codes, epoch = new.text, b"", None
@@ -66,6 +69,8 @@ def revise(
             writer = transaction.writer(namespace)
             old, new = _revision(writer, id, changes, if_version)
             row = rules.revise(writer, old, new, codes if new.text == text else b"")[0]
+            if replaces is not None:
+                row = rules.replace(writer, row, replaces, inherit_pin="pinned" not in changes)[0]
             return Record(namespace, row)
 
 
@@ -152,10 +157,15 @@ def _lacking_codes(engine: Engine, batch: _Batch, keep: bool) -> list[Draft]:
 def _put(
     transaction: Transaction, batches: Iterable[_Batch], existing: Existing
 ) -> Iterator[tuple[Row, int]]:
+    replaced: dict[str, list[str]] = defaultdict(list)
     for batch in batches:
         _check_epoch(transaction, batch.epoch)
         for namespace, drafts in batch.drafts.items():
             yield from rules.put(transaction.writer(namespace), drafts, existing)
+            replaced[namespace] += [draft.row.id for draft in drafts if draft.row.replaced_by]
+    for namespace, ids in replaced.items():
+        if ids:
+            check_dumped(transaction.writer(namespace), ids)
 
 
 def _check_epoch(transaction: Transaction, epoch: int | None) -> None:

@@ -19,6 +19,7 @@ SCAN_ROWS = 5000
 _FIRST_SCAN_ROWS = 128
 _SCAN_BYTES = 8 * 2**20
 _MAX_LISTED = 500
+_MOST = 2**62
 _VERSION = "SELECT version FROM namespaces WHERE namespace = ?"
 
 
@@ -91,6 +92,10 @@ class Reader:
         found = self._matching("SELECT key FROM citations", "source", ids)
         return self.by_keys(sorted({key for (key,) in found}))
 
+    def replaced_by(self, ids: Sequence[str]) -> list[Row]:
+        """The memories that these took over from."""
+        return sorted(map(as_row, self._matching(f"SELECT {COLUMNS} FROM memories", "replaced_by", ids)))
+
     def count(self, now: int) -> int:
         # Two counts over indexes are much faster than one that has to read every row.
         sql = """SELECT (SELECT count(*) FROM memories WHERE namespace = ?)
@@ -103,11 +108,25 @@ class Reader:
         keys = [key for (key,) in self._query(sql, (now, self.namespace))]
         return keys, self._query("SELECT min(expires) FROM memories WHERE expires > ?", (now,))[0][0]
 
-    def page(self, now: int, limit: int | None, offset: int) -> list[Row]:
-        sql = f"SELECT {COLUMNS} FROM memories WHERE namespace = ? AND {LIVE} ORDER BY key LIMIT ? OFFSET ?"
-        most = 2**62
-        found = self._query(sql, (self.namespace, now, min(limit or most, most), min(offset, most)))
-        return list(map(as_row, found))
+    def page(
+        self, now: int, limit: int | None, offset: int, newest_first: bool, session: str | None
+    ) -> list[Row]:
+        """Live rows in the order of keys or its reverse, of one session if that is given."""
+        condition, values = ("", ()) if session is None else ("AND session = ?", (session,))
+        sql = f"""SELECT {COLUMNS} FROM memories WHERE namespace = ? {condition} AND {LIVE}
+                  ORDER BY key {"DESC" if newest_first else ""} LIMIT ? OFFSET ?"""
+        bounds = _MOST if limit is None else min(limit, _MOST), min(offset, _MOST)
+        return list(map(as_row, self._query(sql, (self.namespace, *values, now, *bounds))))
+
+    def pinned(self, now: int) -> list[Row]:
+        sql = f"SELECT {COLUMNS} FROM memories WHERE namespace = ? AND pinned = 1 AND {LIVE} ORDER BY key"
+        return list(map(as_row, self._query(sql, (self.namespace, now))))
+
+    def sessions(self, now: int) -> list[tuple[str, int | None, int | None, int, int]]:
+        """For each session: its name, first and last instant, count of memories, and last key."""
+        sql = f"""SELECT session, min(instant), max(instant), count(*), max(key) FROM memories
+                  WHERE namespace = ? AND session IS NOT NULL AND {LIVE} GROUP BY session"""
+        return self._query(sql, (self.namespace, now))
 
     def all_rows(self) -> Iterator[list[Row]]:
         return (list(map(as_row, batch)) for batch in self.scan(Row._fields[1:]))

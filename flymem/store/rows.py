@@ -30,7 +30,18 @@ class Row(NamedTuple):
     uses: int
     last_used: int | None
     last_checked: int | None
+    pinned: int
+    replaced_by: str | None  # the id of the memory that took over from it; None in history
+    revised: int | None  # when its text was last changed
     codes: bytes | None  # one code a piece; None if not indexed, and empty in history
+
+
+class Span(NamedTuple):
+    """Which memories a stored segment covers. A namespace's spans run from key 0 without a gap."""
+
+    first_key: int
+    end_key: int  # exclusive
+    size: int  # bytes
 
 
 class Profile(NamedTuple):
@@ -43,7 +54,7 @@ class Profile(NamedTuple):
     codec: bytes | None
 
 
-Stored = TypeVar("Stored", Row, Profile)
+Stored = TypeVar("Stored", Row, Span, Profile)
 
 _SOUND_TYPES: set[tuple[type, ...]] = set()
 

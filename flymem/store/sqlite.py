@@ -12,10 +12,11 @@ import apsw
 
 from flymem.errors import DamageError, InputError, MismatchError, NotFoundError, StoreError
 from flymem.files import write_whole
+from flymem.notices import announce
 from flymem.store.database import Connection
 from flymem.store.pool import Pool, SoleConnection
 from flymem.store.reader import Query
-from flymem.store.schema import check_format, create_statements
+from flymem.store.schema import FORMAT, STEPS, check_format, migrate
 from flymem.store.sqlite_connection import FileConnection, SQLiteConnection
 
 APPLICATION_ID = int.from_bytes(b"FlyM")
@@ -124,15 +125,33 @@ class SQLite:
         self._pool.close()
 
     def _open(self, create: bool) -> None:
-        blank = self._is_blank(self.query(_IDENTITY))
-        if blank and not create:
+        with self.snapshot() as query:
+            found = self._format(query)
+        if not found and not create:
             raise NotFoundError(f"{self.location} is empty, and not yet a flymem store")
-        if not blank:
-            self._check_format()
         self._start_log()
-        if blank:
-            self._create()
-            self._check_format()
+        if found and self._path and found < FORMAT and not os.access(self._path, os.W_OK):
+            self._read_a_copy()
+        elif found < FORMAT:
+            self._migrate()
+
+    def _migrate(self) -> None:
+        with self.transaction() as connection:
+            found = self._format(connection.execute)
+            if 0 < found < FORMAT:
+                announce(f"upgrading the store to format {FORMAT}")
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            migrate(found, STEPS, connection.execute)
+
+    def _read_a_copy(self) -> None:
+        """Migrate a copy in a nameless temporary file, since the store itself cannot be written."""
+        copy = SoleConnection(partial(SQLiteConnection, ""))
+        with closing(self._pool), self._connection() as source:
+            self._pool = copy
+            with self._connection() as own, own.driver.backup("main", source.driver, "main") as pages:
+                pages.step()
+        self._migrate()
+        self.query("PRAGMA query_only = ON")
 
     def _connect(self, path: Path) -> FileConnection:
         try:
@@ -142,11 +161,16 @@ class SQLite:
         except OSError as error:
             raise StoreError(f"cannot open {path}: {error.strerror}") from error
 
-    def _check_format(self) -> None:
-        formats = self.query("SELECT format FROM profile")
-        if len(formats) != 1 or not isinstance(formats[0][0], int):
+    def _format(self, query: Query) -> int:
+        """The store's format, which is 0 for an empty file."""
+        [(application, tables)] = query(_IDENTITY, ())
+        if application != APPLICATION_ID and (application or tables):
+            raise MismatchError(f"{self.location} is another program's database, not a flymem store")
+        formats = query("SELECT format FROM profile", ()) if tables else [(0,)]
+        if len(formats) != 1 or not isinstance(found := formats[0][0], int):
             raise DamageError("its profile is missing")
-        check_format(formats[0][0], self.location)
+        check_format(found, self.location)
+        return found
 
     def _start_log(self) -> None:
         """A new file is not in WAL mode, and nor is a copy that `VACUUM INTO` made."""
@@ -163,19 +187,6 @@ class SQLite:
             with suppress(StoreError), self._connection() as connection:
                 connection.driver.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
 
-    def _is_blank(self, identity: list[tuple[Any, ...]]) -> bool:
-        [(application, tables)] = identity
-        if application != APPLICATION_ID and (application or tables):
-            raise MismatchError(f"{self.location} is another program's database, not a flymem store")
-        return not tables
-
-    def _create(self) -> None:
-        with self.transaction() as connection:
-            if self._is_blank(connection.execute(_IDENTITY)):
-                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                for statement in create_statements():
-                    connection.execute(statement)
-
     def _shrink_wal(self) -> None:
         """Or a bulk write would take its room twice. It is committed even if this fails."""
         with suppress(StoreError, OSError):
@@ -188,12 +199,13 @@ class SQLite:
 
     @contextmanager
     def _connection(self) -> Iterator[SQLiteConnection]:
+        pool = self._pool
         try:
-            connection = self._pool.take()
+            connection = pool.take()
             try:
                 yield connection
             finally:
-                self._pool.give_back(connection)
+                pool.give_back(connection)
         except _FAILURES as error:
             raise self._explained(error) from error
 

@@ -26,7 +26,7 @@ class Writer(Reader):
         self._touched = array("q")
         self.deleted = False
         [(self._version, self._first_key)] = connection.execute(
-            f"""INSERT INTO namespaces VALUES (?, ?, 0) ON CONFLICT (namespace) DO UPDATE SET version =
+            f"""INSERT INTO namespaces VALUES (?, ?, 0, 0) ON CONFLICT (namespace) DO UPDATE SET version =
                 {_NEXT_COUNT} + excluded.version - excluded.version / {VERSION_STEP} * {VERSION_STEP}
                 RETURNING version, next_key""",
             (namespace, random_version()),
@@ -50,8 +50,16 @@ class Writer(Reader):
         self._connection.execute_many(sql, ((*row[2:], self.namespace, row.key) for row in rows))
         self._touched.extend(row.key for row in rows)
 
+    def annotate(self, rows: Sequence[Row]) -> None:
+        """Write the fields that have no history and are in no segment: expiry, pin and replacement."""
+        self._connection.execute_many(
+            f"UPDATE memories SET expires = ?, pinned = ?, replaced_by = ? {_ONE_ROW}",
+            ((row.expires, row.pinned, row.replaced_by, self.namespace, row.key) for row in rows),
+        )
+        self._touched.extend(row.key for row in rows)
+
     def archive(self, rows: Sequence[Row]) -> None:
-        self._append("history", [row._replace(codes=row.codes and b"") for row in rows])
+        self._append("history", [row._replace(codes=row.codes and b"", replaced_by=None) for row in rows])
 
     def empty_versions(self, versions: Iterable[Row]) -> None:
         """Erase what these earlier versions said. Their rows stay, so that the others keep their numbers."""

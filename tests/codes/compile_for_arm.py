@@ -3,7 +3,8 @@
 import llvmlite.binding as llvm
 import numpy as np
 
-from flymem.codes import block_scan, lookup
+from flymem.codes import block_scan
+from flymem.kernels import lookup
 
 TRIPLE = "aarch64-unknown-linux-gnu"
 NEON, LANES = lookup.shuffle_instruction(TRIPLE, "")

@@ -17,10 +17,19 @@ def memory(tmp_path):
         yield memory
 
 
+def as_in(old, new):
+    """`new` without the fields that later formats added."""
+    if isinstance(old, list):
+        return [as_in(*pair) for pair in zip(old, new, strict=True)]
+    if isinstance(old, dict) and "version" in old:
+        return {name: as_in(old[name], new[name]) for name in old}
+    return new
+
+
 def test_every_field_and_version_is_there(memory):
     expected = [json.loads(line) for line in STORE.with_suffix(".jsonl").read_text("utf-8").splitlines()]
     found = list(memory.dump(memory.namespaces()))
-    assert [{name: item[name] for name in old} for item, old in zip(found, expected, strict=True)] == expected
+    assert as_in(expected, found) == expected
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,14 @@ import psycopg
 from psycopg import errors
 
 from flymem.errors import InputError, MismatchError, NotFoundError, StoreError
+from flymem.notices import announce
 from flymem.store.database import Connection
 from flymem.store.pool import WAIT_SECONDS, BoundedPool
 from flymem.store.postgres.connection import PostgresConnection, settings
-from flymem.store.postgres.schema import MARKER, create_script, replica_identity
+from flymem.store.postgres.schema import MARKER, steps
 from flymem.store.postgres.url import parse_url
 from flymem.store.reader import Query
-from flymem.store.schema import check_format
+from flymem.store.schema import FORMAT, check_format, migrate
 
 T = TypeVar("T")
 
@@ -114,45 +115,48 @@ class Postgres:
         self._pool.close()
 
     def _open(self, create: bool) -> None:
-        if self._is_blank(self.query):
-            if not create:
-                raise NotFoundError(f"there is no store at {self.location}")
-            self._create()
-        check_format(self.query("SELECT format FROM profile")[0][0], self.location)
-        self._allow_publication()
+        found = self._format(self.query)
+        if not found and not create:
+            raise NotFoundError(f"there is no store at {self.location}")
+        if found == FORMAT:
+            return
+        if found:
+            announce(f"upgrading the store to format {FORMAT}")
+        try:
+            self._migrate()
+        except StoreError as error:
+            if not found or isinstance(error, MismatchError):
+                raise
+            raise StoreError(
+                f"{error} The store is of format {found}, and this release needs format {FORMAT}. "
+                "Open it once on the primary server, as the role that owns it, which upgrades it."
+            ) from None
 
-    def _is_blank(self, query: Query) -> bool:
-        found = query(f"SELECT relname::text {_IN_SCHEMA}", (self._schema,))
-        if found and (MARKER,) not in found:
+    def _format(self, query: Query) -> int:
+        """The store's format, which is 0 for an empty or missing schema."""
+        tables = query(f"SELECT relname::text {_IN_SCHEMA}", (self._schema,))
+        if tables and (MARKER,) not in tables:
             raise MismatchError(
                 f"The schema {self._schema!r} of {self.location} holds another program's tables, "
                 "not a flymem store. Name an empty or new one with ?schema=NAME."
             )
-        return not found
+        found: int = query("SELECT format FROM profile", ())[0][0] if tables else 0
+        check_format(found, self.location)
+        return found
 
-    def _create(self) -> None:
+    def _migrate(self) -> None:
         schema = self._schema
         with self._transaction(f"SELECT pg_advisory_xact_lock(hashtext('flymem {schema}'))") as connection:
-            if not self._is_blank(connection.execute):
-                return
             [(encoding,)] = connection.script("SHOW server_encoding")
             if encoding not in ("UTF8", "SQL_ASCII"):
                 raise MismatchError(f"{self.location} has the encoding {encoding}, and a store needs UTF8")
             # IF NOT EXISTS would ask for the right to create schemas even where there is no need to.
             if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (schema,)):
                 connection.script(f'CREATE SCHEMA "{schema}"')
-            connection.script(create_script(schema))
-
-    def _allow_publication(self) -> None:
-        """Give `citations` the replica identity that older stores lack, if that can be done here and now."""
-        lacking = f"""SELECT 1 {_IN_SCHEMA} AND relname = 'citations' AND relreplident = 'd'
-                      AND pg_has_role(relowner, 'USAGE') AND NOT pg_is_in_recovery()"""
-        # While this waits for the table, as behind pg_dump, other writers wait behind it.
-        repair = f"SET LOCAL lock_timeout = '200ms'; {replica_identity(self._schema)}"
-        with suppress(StoreError):
-            if self.query(lacking, (self._schema,)):
-                with self._transaction(repair):
-                    pass
+            if 0 < (found := self._format(connection.execute)) < FORMAT:
+                # In the order in which writers and readers take them, so that none deadlocks with this.
+                connection.script(f'LOCK "{schema}".profile IN EXCLUSIVE MODE; LOCK "{schema}".memories')
+            migrate(found, steps(schema), connection.script, f'"{schema}".')
 
     @contextmanager
     def _transaction(self, first: str) -> Iterator[PostgresConnection]:
@@ -167,15 +171,12 @@ class Postgres:
             return
         except psycopg.Error as error:
             failure, in_doubt = self._explained(error, _NOT_WRITTEN), committing and connection.lost
-            unpublishable = isinstance(error, errors.ObjectNotInPrerequisiteState)
         except Exception:
             with suppress(psycopg.Error):
                 connection.script("ROLLBACK")
             raise
         finally:
             self._release(connection)
-        if unpublishable:
-            self._allow_publication()  # The table was busy when the store was opened.
         if not in_doubt:
             raise failure
         committed = self._committed(identity)
@@ -248,6 +249,4 @@ class Postgres:
             cause = f"the store has been dropped, or is being restored ({cause})"
         elif isinstance(error, errors.ReadOnlySqlTransaction):
             cause = f"the server is a standby, or read-only for this role ({cause})"
-        elif isinstance(error, errors.ObjectNotInPrerequisiteState) and "citations" in cause:
-            cause += ". Opening the store once as the role that owns it mends that"
         return StoreError(f"{self.location}: {cause}{outcome}")

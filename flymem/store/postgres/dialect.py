@@ -10,7 +10,7 @@ from flymem.store.postgres.schema import TABLES
 
 _TABLE = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE)\s+({'|'.join(TABLES)})\b")
 _LIST = re.compile(r"(\w+) IN \([?,]+\)$")
-_BY_NAME = re.compile(r"namespace = (%\(\d+\)s) AND (id|source) = (%\(\d+\)s|wanted)")
+_BY_NAME = re.compile(r"namespace = (%\(\d+\)s) AND (id|source|session|replaced_by) = (%\(\d+\)s|wanted)")
 _BY_HASH = r'namespace COLLATE "POSIX" = \1 AND \2 = \3 AND hashtext(\2) = hashtext(\3)'
 
 

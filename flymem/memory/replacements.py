@@ -1,0 +1,92 @@
+"""Which memory took over from which. Each has at most one successor, so they form chains."""
+
+from collections.abc import Iterable, Sequence
+
+from flymem.errors import InputError, NotFoundError
+from flymem.memory.records import is_live, start_of
+from flymem.memory.times import clock
+from flymem.store import Reader, Row, Writer
+
+
+class Chains:
+    """Follows `replaced_by` from some rows, reading each memory once. `rows` has all that it reached."""
+
+    def __init__(self, reader: Reader, rows: Iterable[Row]) -> None:
+        self.rows, now = {row.id: row for row in rows}, clock()
+        reached = list(self.rows.values())
+        while wanted := {row.replaced_by for row in reached if row.replaced_by} - self.rows.keys():
+            reached = [row for row in reader.by_ids(list(wanted)).values() if is_live(row, now)]
+            self.rows |= {row.id: row for row in reached}
+
+    def successor(self, row: Row) -> Row | None:
+        return self.rows.get(row.replaced_by or "")
+
+    def onward(self, row: Row, until: float = float("inf")) -> list[Row]:
+        """The row and its successors in turn, up to the one that holds at the instant `until`."""
+        chain = {row.id: row}
+        while (after := self.successor(row)) and after.id not in chain and start_of(after) <= until:
+            row = chain[after.id] = after
+        return list(chain.values())
+
+
+def replace(writer: Writer, new: Row, ids: Sequence[str], inherit_pin: bool) -> tuple[Row, list[Row]]:
+    """Make `new` the successor of just these memories. Returns it as it now stands, and the others changed.
+
+    For a memory that was replaced before, `new` joins its chain, at the place that its `at` gives it.
+    """
+    now = clock()
+    named = {id: row for id, row in writer.by_ids(ids).items() if is_live(row, now)}
+    if missing := [id for id in ids if id not in named]:
+        raise NotFoundError(
+            f"cannot replace {missing[0]!r}: it is not a memory in namespace {writer.namespace!r}"
+        )
+    chains = Chains(writer, [*named.values(), new])
+    later = {row.id for row in chains.onward(new)}
+    if circular := [id for id in ids if id in later]:
+        relation = "itself" if circular[0] == new.id else f"{circular[0]!r}, which replaced it"
+        raise InputError(f"memory {new.id!r} cannot replace {relation}: that would make a cycle")
+    targets = {}
+    for row in named.values():
+        while (after := chains.successor(row)) and after.id not in later and start_of(after) <= start_of(new):
+            row = after
+        targets[row.id] = row
+        if after and after.id not in later and new.replaced_by is None:
+            new = new._replace(replaced_by=after.id)
+    if any(row.id in targets for row in chains.onward(new)):
+        raise InputError(
+            f"memory {new.id!r} cannot replace these: one of them replaced another after its `at`"
+        )
+    replaced = [row._replace(replaced_by=new.id) for row in targets.values() if row.replaced_by != new.id]
+    released = [
+        row._replace(replaced_by=None) for row in writer.replaced_by([new.id]) if row.id not in targets
+    ]
+    if inherit_pin and any(row.pinned for row in replaced):
+        new = new._replace(pinned=1)
+    writer.annotate([*replaced, *released, new])
+    return new, [*replaced, *released]
+
+
+def close_gaps(writer: Writer, deleted: Sequence[Row]) -> None:
+    """Hand what the deleted rows had replaced to their own successors, or else make it current again."""
+    if orphans := writer.replaced_by([row.id for row in deleted]):
+        gone, chains = {row.id for row in deleted}, Chains(writer, [*deleted, *orphans])
+        heirs = ((after.id for after in chains.onward(row)[1:] if after.id not in gone) for row in orphans)
+        writer.annotate(
+            [row._replace(replaced_by=next(heir, None)) for row, heir in zip(orphans, heirs, strict=True)]
+        )
+
+
+def check_dumped(writer: Writer, ids: Sequence[str]) -> None:
+    """Check the `replaced_by` that a dump gave these memories. One whose successor did not come is current."""
+    rows = list(writer.by_ids(ids).values())
+    chains, sound = Chains(writer, rows), set[str]()
+    for first in rows:
+        path: set[str] = set()
+        row: Row | None = first
+        while row and row.id not in sound:
+            if row.id in path:
+                raise InputError(f"memory {row.id!r} is its own successor: `replaced_by` runs in a cycle")
+            path.add(row.id)
+            row = chains.successor(row)
+        sound |= path
+    writer.annotate([row._replace(replaced_by=None) for row in rows if not chains.successor(row)])
