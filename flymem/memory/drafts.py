@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from flymem.errors import InputError, LimitError
-from flymem.memory import checks
-from flymem.memory.arguments import KINDS, STATUSES, Item
+from flymem.memory import validation
 from flymem.memory.limits import MAX_SOURCES, MAX_TEXT_CHARS
+from flymem.memory.options import KINDS, STATUSES, Item
 from flymem.memory.times import as_expiry, as_future_expiry, as_instant, clock, instant_and_offset
 from flymem.store import Row
 
@@ -24,14 +24,16 @@ class Draft:
     dated: bool  # the caller gave `at`
     history: tuple[Row, ...] | None  # not None if it comes from a dump
     made: int
+    pin_given: bool
+    replaces: list[str] | None
     codes: bytes = b""
 
 
-def _sources(value: Any) -> str | None:
-    ids = checks.checked_names(value, "a source's id") if value is not None else []
+def _ids(value: Any, name: str) -> list[str]:
+    ids = validation.checked_names(value, f"an id in {name}") if value is not None else []
     if len(ids) > MAX_SOURCES:
-        raise LimitError(f"a memory has {len(ids):,} sources, and the limit is {MAX_SOURCES:,}")
-    return checks.to_json(ids) if ids else None
+        raise LimitError(f"a memory has {len(ids):,} ids in {name}, and the limit is {MAX_SOURCES:,}")
+    return ids
 
 
 def _optional(check: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:
@@ -39,44 +41,51 @@ def _optional(check: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any
 
 
 def _label(name: str) -> Callable[[Any], str | None]:
-    return lambda value: None if value is None or value == "" else checks.checked_name(value, name)
+    return lambda value: None if value is None or value == "" else validation.checked_name(value, name)
 
 
 # For each argument, its column and the function that makes the column's value.
 REVISABLE: Parsers = {
-    "text": ("text", lambda value: checks.checked_text(value, "text", MAX_TEXT_CHARS)),
+    "text": ("text", lambda value: validation.checked_text(value, "text", MAX_TEXT_CHARS)),
     "speaker": ("speaker", _label("speaker")),
     "session": ("session", _label("session")),
     "at": ("instant", lambda value: (None, 0) if value is None else instant_and_offset(value, "at")),
-    "metadata": ("metadata", checks.checked_metadata),
+    "metadata": ("metadata", validation.checked_metadata),
     "expires": ("expires", as_expiry),
-    "index": ("codes", lambda value: b"" if checks.checked_flag(value, "index") else None),
-    "kind": ("kind", lambda value: checks.checked_choice(value, "kind", KINDS)),
-    "importance": ("importance", _optional(checks.checked_count, "importance", 1, 10)),
-    "sources": ("sources", _sources),
-    "status": ("status", lambda value: checks.checked_choice(value, "status", STATUSES)),
-    "derived": ("derived", lambda value: int(checks.checked_flag(value, "derived"))),
+    "index": ("codes", lambda value: b"" if validation.checked_flag(value, "index") else None),
+    "kind": ("kind", lambda value: validation.checked_choice(value, "kind", KINDS)),
+    "importance": ("importance", _optional(validation.checked_count, "importance", 1, 10)),
+    "sources": (
+        "sources",
+        lambda value: validation.to_json(ids) if (ids := _ids(value, "sources")) else None,
+    ),
+    "status": ("status", lambda value: validation.checked_choice(value, "status", STATUSES)),
+    "derived": ("derived", lambda value: int(validation.checked_flag(value, "derived"))),
+    "pinned": ("pinned", lambda value: int(validation.checked_flag(value, "pinned"))),
+    "replaces": ("replaces", _optional(_ids, "replaces")),
 }
 _REMEMBERED: Parsers = {
     **REVISABLE,
-    "id": ("id", _optional(checks.checked_name, "id")),
+    "id": ("id", _optional(validation.checked_name, "id")),
     "expires": ("expires", as_future_expiry),
 }
 _DUMPED: Parsers = {
     **_REMEMBERED,
     **REVISABLE,  # A dump can hold what has expired since it was taken.
-    "namespace": ("namespace", _optional(checks.checked_name, "namespace")),
+    "namespace": ("namespace", _optional(validation.checked_name, "namespace")),
     "created_at": ("created", lambda value: as_instant(value, "created_at")),
     "updated_at": ("updated", lambda value: as_instant(value, "updated_at")),
-    "version": ("version", lambda value: checks.checked_count(value, "version", 1)),
-    "uses": ("uses", lambda value: checks.checked_count(value, "uses")),
+    "version": ("version", lambda value: validation.checked_count(value, "version", 1)),
+    "uses": ("uses", lambda value: validation.checked_count(value, "uses")),
     "last_used": ("last_used", _optional(as_instant, "last_used")),
     "last_checked": ("last_checked", _optional(as_instant, "last_checked")),
+    "replaced_by": ("replaced_by", _optional(validation.checked_name, "replaced_by")),
+    "revised_at": ("revised", _optional(as_instant, "revised_at")),
     "history": ("history", lambda value: value),
 }
 _DEFAULTS: dict[str, Any] = dict.fromkeys(Row._fields) | {
     **{"key": -1, "utc_offset": 0, "kind": KINDS[0], "status": STATUSES[0]},
-    **{"derived": 0, "version": 1, "uses": 0, "codes": b""},
+    **{"derived": 0, "pinned": 0, "version": 1, "uses": 0, "codes": b""},
 }
 
 
@@ -151,9 +160,21 @@ def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REME
         _history(values.pop("history", None) or []) if "history" in values or "version" in fields else None
     )
     values["version"] = len(history or ()) + 1
-    row = Row._make(values.values())
+    if history and "revised_at" not in fields:
+        values["revised"] = _last_revision(history, values["text"], values["updated"])
+    replaces = values.pop("replaces", None)
+    row = Row(**values)
     check_text(row)
-    return Draft(namespace, row, named, "at" in fields, history, made)
+    return Draft(namespace, row, named, "at" in fields, history, made, "pinned" in fields, replaces)
+
+
+def _last_revision(history: tuple[Row, ...], text: str, updated: int) -> int | None:
+    """When the text last changed, for a dump that does not say."""
+    for version in reversed(history):
+        if version.text != text:
+            return updated
+        updated = version.updated
+    return None
 
 
 def _history(versions: Any) -> tuple[Row, ...]:

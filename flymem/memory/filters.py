@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from flymem.errors import InputError, LimitError
-from flymem.memory.arguments import KINDS, Filters
-from flymem.memory.checks import checked_choice, checked_json, checked_names
 from flymem.memory.limits import MAX_CONDITIONS, MAX_DEPTH
+from flymem.memory.options import KINDS, Filters
 from flymem.memory.times import as_instant
+from flymem.memory.validation import checked_choice, checked_json, checked_names
 from flymem.memory.values import ORDERED_CHARS
 
 RANGES = ("$gt", "$gte", "$lt", "$lte")
@@ -46,6 +46,17 @@ def parse_filters(filters: Mapping[str, Any]) -> Condition | None:
         if value is not None and not (name == "where" and value == {}):
             parts.append(_filter(name, value))
     return _joined("$and", parts) if parts else None
+
+
+def only_session(condition: Condition | None) -> str | None:
+    """The session's name, if the condition asks for one session and nothing else."""
+    if (
+        isinstance(condition, Comparison)
+        and condition.field == Field("session")
+        and len(condition.operand) == 1
+    ):
+        return str(condition.operand[0])
+    return None
 
 
 def _filter(name: str, value: Any) -> Condition:
