@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from flymem.errors import FlymemError
     from flymem.memory import Memory
     from flymem.retrievers import Retriever, make_retriever
-    from flymem.upkeep import dream, reflect
+    from flymem.upkeep import dream, learn, reflect
 
 __all__ = [
     "FlyHash",
@@ -19,6 +19,7 @@ __all__ = [
     "Retriever",
     "SimHash",
     "dream",
+    "learn",
     "load_embedder",
     "make_retriever",
     "reflect",
@@ -31,6 +32,6 @@ __getattr__ = lazy_exports(
         "flymem.errors": ["FlymemError"],
         "flymem.memory": ["Memory"],
         "flymem.retrievers": ["Retriever", "make_retriever"],
-        "flymem.upkeep": ["dream", "reflect"],
+        "flymem.upkeep": ["dream", "learn", "reflect"],
     }
 )

@@ -2,8 +2,8 @@
 
 import typer
 
-from flymem.cli import dream, maintenance, memories, transfer
+from flymem.cli import maintenance, memories, transfer, upkeep
 
 commands = typer.Typer()
-for module in (memories, transfer, maintenance, dream):
+for module in (memories, transfer, maintenance, upkeep):
     commands.add_typer(module.commands)

@@ -2,6 +2,14 @@
 
 from flymem.llm.entailment import Checker, Entailment, load_checker
 from flymem.llm.loading import load_model
-from flymem.llm.model import LanguageModel, Model
+from flymem.llm.model import LanguageModel, Model, UnusableReplyError
 
-__all__ = ["Checker", "Entailment", "LanguageModel", "Model", "load_checker", "load_model"]
+__all__ = [
+    "Checker",
+    "Entailment",
+    "LanguageModel",
+    "Model",
+    "UnusableReplyError",
+    "load_checker",
+    "load_model",
+]

@@ -8,6 +8,10 @@ from flymem.errors import ModelError
 Model = Callable[[str], str]
 
 
+class UnusableReplyError(ModelError):
+    """The model answered, but not what was asked. The reply is not quoted, since it can hold memories."""
+
+
 def without_reasoning(reply: str) -> str:
     """What follows a leading `<think>` block. Some chat templates put its opening tag in the prompt."""
     reasoning, closed, answer = reply.partition("</think>")
@@ -42,5 +46,5 @@ class LanguageModel:
             raise ModelError(f"{self.name} returned {type(reply).__name__}, not text")
         reply = without_reasoning(reply)
         if not reply:
-            raise ModelError(f"{self.name} gave an empty reply")
+            raise UnusableReplyError(f"{self.name} gave an empty reply")
         return reply

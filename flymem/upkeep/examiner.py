@@ -1,25 +1,30 @@
-"""The questions that a dream asks, within its budget.
+"""The questions that dreaming and learning put to their models, within a budget of calls.
 
-Small models follow only short prompts with one purpose, and lean towards one answer. So a finding takes two
-questions whose answers are spelled differently, and a model that always says the same thing finds nothing.
+How one text bears on another is judged by the entailment model if there is one, and else by the language
+model. Small language models follow only short prompts with one purpose, and lean towards one answer. So a
+finding takes two questions whose answers are spelled differently.
 """
 
+from collections.abc import Callable
 from enum import Enum, auto
+from typing import TypeVar
 
-from flymem.errors import ModelError
-from flymem.llm import Model
+from flymem.errors import InputError, ModelError
+from flymem.llm import Checker, Model, UnusableReplyError
 from flymem.memory import Progress, Record
 from flymem.memory.context import quoted
-from flymem.text.tokens import words
+from flymem.text.tokens import tokenize, words
 from flymem.upkeep.quoting import passage
-from flymem.upkeep.replies import UnusableReplyError, choice_in, cited_statement, lines_in
+from flymem.upkeep.replies import choice_in, cited_statement, lines_in
+
+T = TypeVar("T")
 
 
 class Bearing(Enum):
     SUPPORTS = auto()
     CONTRADICTS = auto()
     NEITHER = auto()
-    DOUBTFUL = auto()  # The first answer was that it supports, and the second disagreed.
+    DOUBTFUL = auto()  # It may support, but the model was not sure.
 
 
 class NoMoreCallsError(Exception):
@@ -27,6 +32,9 @@ class NoMoreCallsError(Exception):
 
 
 _FAILURES_IN_A_ROW = 3
+# Probabilities from an entailment model.
+_SURELY_CONTRADICTS, _SURELY_ENTAILS, _MAYBE_ENTAILS = 0.9, 0.7, 0.3
+_NO_LONGER = "It is no longer true that {claim}"
 _PAIR = "Premise: {premise}\nHypothesis: {claim}\n"
 _ENTAILS = _PAIR + 'Does the premise entail the hypothesis? Answer yes, no or "it is not possible to tell".'
 _RELATION = (
@@ -37,8 +45,6 @@ OPTIONS:
 - neutral
 - contradiction"""
 )
-_TRUE = """Facts: {premise}
-Can we conclude from these facts alone that {claim}? Answer yes, no or "it is not possible to tell"."""
 _CORRECT = """Observation: {premise}
 Wrong note: {claim}
 Rewrite the note so that it agrees with the observation. Reply with the new note only, in one sentence."""
@@ -51,34 +57,60 @@ _RELATIONS = {"entailment": Bearing.SUPPORTS, "contradiction": Bearing.CONTRADIC
 
 
 class Examiner:
-    def __init__(self, model: Model, budget: int, progress: Progress | None) -> None:
+    def __init__(
+        self, model: Model | None, checker: Checker | None, budget: int, progress: Progress | None
+    ) -> None:
         self.calls = 0
         self._model = model
+        self._checker = checker
         self._budget = budget
         self._progress = progress
         self._failures = 0
 
-    def bearing(self, premise: str, claim: str) -> Bearing:
+    @property
+    def can_write(self) -> bool:
+        return self._model is not None
+
+    def bearing(self, premise: str, claim: str, *, only: Bearing | None = None) -> Bearing:
+        """How the premise bears on the claim. With `only`, no call goes on making sure of another answer."""
+        if checker := self._checker:
+            entailment, contradiction = self._call(lambda: checker(premise, claim))
+            if contradiction >= _SURELY_CONTRADICTS:
+                return Bearing.CONTRADICTS
+            if entailment >= _SURELY_ENTAILS:
+                return Bearing.SUPPORTS
+            return Bearing.DOUBTFUL if entailment >= _MAYBE_ENTAILS else Bearing.NEITHER
         first = choice_in(self._about(_ENTAILS, premise, claim), _YES_OR_NO)
-        if first is Bearing.NEITHER:
-            return first
+        if first is Bearing.NEITHER or only not in (None, first):
+            return Bearing.NEITHER
         if choice_in(self._about(_RELATION, premise, claim), _RELATIONS) is first:
             return first
         return Bearing.DOUBTFUL if first is Bearing.SUPPORTS else Bearing.NEITHER
 
     def supports(self, premise: str, claim: str) -> bool:
-        return self.seems_to_entail(premise, claim) and (
-            choice_in(self._about(_RELATION, premise, claim), _RELATIONS) is Bearing.SUPPORTS
+        return self.bearing(premise, claim, only=Bearing.SUPPORTS) is Bearing.SUPPORTS
+
+    def contradicts(self, premise: str, claim: str) -> bool:
+        return self.bearing(premise, claim, only=Bearing.CONTRADICTS) is Bearing.CONTRADICTS
+
+    def overturns(self, news: str, claim: str) -> bool:
+        """Whether there is strong evidence that `news` makes the claim untrue."""
+        return names_subject(news, claim) and self.contradicts(news, claim) and self.ends(news, claim)
+
+    def ends(self, news: str, claim: str) -> bool:
+        """A second opinion on a contradiction, which tells a change from a near miss.
+
+        Models also hear a contradiction between "Ada plays chess" and "Ada plays golf". But such news does
+        not show that the claim no longer holds, and read beside the claim it leaves the claim standing.
+        """
+        return self.supports(news, _NO_LONGER.format(claim=claim)) or self.contradicts(
+            f"{claim} {news}", claim
         )
 
-    def seems_to_entail(self, premise: str, claim: str) -> bool:
-        return choice_in(self._about(_ENTAILS, premise, claim), _YES_OR_NO) is Bearing.SUPPORTS
-
-    def seems_true(self, facts: str, claim: str) -> bool:
-        return choice_in(self._about(_TRUE, facts, claim), _YES_OR_NO) is Bearing.SUPPORTS
-
     def correction(self, observation: Record, claim: str) -> str | None:
-        """None unless the model's new wording differs from the claim and follows from the observation."""
+        """The claim reworded to agree with the observation. None unless it differs, and follows from that."""
+        if not self.can_write:
+            return None
         seen = passage(observation, claim)
         lines = lines_in(self._about(_CORRECT, seen, claim))
         if len(lines) != 1:
@@ -87,18 +119,30 @@ class Examiner:
         return text if text and words(text) != words(claim) and self.supports(seen, text) else None
 
     def ask(self, prompt: str) -> str:
+        if not (model := self._model):
+            raise InputError("this needs a language model")
+        return self._call(lambda: model(prompt))
+
+    def _about(self, template: str, premise: str, claim: str) -> str:
+        return self.ask(template.format(premise=quoted(premise), claim=quoted(claim)))
+
+    def _call(self, call: Callable[[], T]) -> T:
         if self.calls >= self._budget or self._failures >= _FAILURES_IN_A_ROW:
             raise NoMoreCallsError
         self.calls += 1
         try:
-            reply = self._model(prompt)
+            result = call()
         except ModelError:
             self._failures += 1
             raise
         self._failures = 0
         if self._progress:
             self._progress(1)
-        return reply
+        return result
 
-    def _about(self, template: str, premise: str, claim: str) -> str:
-        return self.ask(template.format(premise=quoted(premise), claim=quoted(claim)))
+
+def names_subject(news: str, claim: str) -> bool:
+    """Whether `news` has the claim's first content word, without which it is about something else."""
+    # An unnamed "I" is what notes call "the user".
+    said = {*tokenize(news), *(["user"] if {"i", "my", "we"}.intersection(words(news)) else [])}
+    return not said.isdisjoint(tokenize(claim)[:1])

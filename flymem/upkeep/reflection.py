@@ -6,7 +6,7 @@ from typing import Any
 
 from flymem.arrays import positive_int
 from flymem.errors import ExpiredError, NotFoundError
-from flymem.llm import Model, load_model
+from flymem.llm import Model, UnusableReplyError, load_model
 from flymem.memory import Memory, Record, Stream
 from flymem.memory.context import quoted
 from flymem.memory.derivation import COPY
@@ -14,9 +14,10 @@ from flymem.memory.options import Time
 from flymem.memory.stream import importance_of
 from flymem.memory.validation import checked_count
 from flymem.text.tokens import words
+from flymem.upkeep.evidence import IN_DOUBT
 from flymem.upkeep.journal import first_expiry
-from flymem.upkeep.quoting import numbered
-from flymem.upkeep.replies import UnusableReplyError, cited_statement, lines_in
+from flymem.upkeep.quoting import numbered, passage
+from flymem.upkeep.replies import cited_statement, lines_in
 
 MARK = "flymem_reflection"
 
@@ -57,12 +58,13 @@ def reflect(
         return []
     ask = load_model(model, local_max_tokens=96)
     salient = sorted(sorted(new, key=importance_of, reverse=True)[:recent], key=Record.chronology)
-    reply = ask(_QUESTIONS.format(memories=numbered(salient), count=questions))
+    reply = ask(_QUESTIONS.format(memories=numbered(map(passage, salient)), count=questions))
     insights: dict[str, dict[str, Any]] = {}
     for question in [line for line in lines_in(reply) if "?" in line or "？" in line][:questions]:
         hits = memory.recall(question, evidence, stream=_EVIDENCE_RANKING, now=now)
-        if shown := [hit for hit in hits if hit.status in ("none", "confirmed")]:
-            answer = ask(_INSIGHTS.format(memories=numbered(shown, question), question=quoted(question)))
+        if shown := [hit for hit in hits if hit.status not in IN_DOUBT and not hit.replaced_by]:
+            listed = numbered(passage(hit, question) for hit in shown)
+            answer = ask(_INSIGHTS.format(memories=listed, question=quoted(question)))
             insights = _insights_in(answer, list(shown)) | insights
     return _stored(memory, list(insights.values()), now)
 

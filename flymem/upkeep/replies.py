@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from flymem.errors import ModelError
+from flymem.llm import UnusableReplyError
 from flymem.memory import Record
 from flymem.text.tokens import tokenize, words
 
@@ -18,10 +18,6 @@ _CITATION = re.compile(
     r"\[([^\[\]]*)\]|\(((?:because of|memor(?:y|ies)|#)[^()]*|\d{1,2}(?:, ?\d{1,2})*)\)", re.I
 )
 _NUMBERS = re.compile(r"(?:because of|memor(?:y|ies)|and|[\s,;#]|\d{1,4}\b)+", re.I)
-
-
-class UnusableReplyError(ModelError):
-    """The model answered, but not what was asked. The reply is not quoted, since it can hold memories."""
 
 
 def choice_in(reply: str, meanings: Mapping[str, T]) -> T:
@@ -47,8 +43,8 @@ def unquoted(text: str) -> str:
 def cited_statement(line: str, shown: Sequence[Record]) -> tuple[str, list[Record]] | None:
     """The line without its citations, and what it rests on. None if nothing shown bears it out.
 
-    Small models forget to cite, so a memory also counts if the line has words from it that the cited ones
-    lack. That way, forgetting a memory erases a statement that borrowed from it.
+    Small models forget to cite, so memories are added until they account for every word that the line shares
+    with those shown. That way, no borrowed word outlives the memories that hold it.
     """
     cited = {shown[number - 1].id for number in _numbers_cited(line, len(shown))}
     text = unquoted(re.sub(r" +(?=[.,;]|$)", "", " ".join(_CITATION.sub("", line).split())))
@@ -60,8 +56,12 @@ def cited_statement(line: str, shown: Sequence[Record]) -> tuple[str, list[Recor
         return None
     if not cited and len(set().union(*shared.values())) < _LEAST_GROUNDED * len(terms):
         return None
-    explained = set().union(*(shared[id] for id in cited))
-    return text, [record for record in shown if record.id in cited or shared[record.id] - explained]
+    borrowed = set().union(*shared.values()).difference(*(shared[id] for id in cited))
+    while borrowed:
+        lender = max(shared, key=lambda id: len(shared[id] & borrowed))
+        cited.add(lender)
+        borrowed -= shared[lender]
+    return text, [record for record in shown if record.id in cited]
 
 
 def _numbers_cited(line: str, count: int) -> list[int]:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from flymem.memory import Record
 from flymem.upkeep.evidence import Evidence
-from flymem.upkeep.examiner import Bearing, Examiner
+from flymem.upkeep.examiner import Bearing, Examiner, names_subject
 from flymem.upkeep.quoting import passage
-from flymem.upkeep.replies import UnusableReplyError
 
 
 @dataclass(frozen=True)
@@ -19,39 +18,47 @@ class Verdict:
 
 
 def verdict_on(note: Record, evidence: Evidence, examiner: Examiner) -> Verdict | None:
-    """None if there is no telling."""
+    """What the evidence shows beyond much doubt, or else None. Lack of proof is not held against a note."""
     claim = passage(note)
+    related = [record for record in evidence.related if names_subject(passage(record, claim), note.text)]
     found: dict[Bearing, list[Record]] = {bearing: [] for bearing in Bearing}
-    for record in evidence.records:
+    for record in sorted([*evidence.sources, *related], key=Record.chronology):
         found[examiner.bearing(passage(record, claim), claim)].append(record)
-    supporting, doubtful = found[Bearing.SUPPORTS], found[Bearing.DOUBTFUL]
-    if opposing := [record for record in found[Bearing.CONTRADICTS] if record.kind == "observation"]:
-        latest = max(opposing, key=Record.chronology)
-        correction = examiner.correction(latest, claim)
-        if supporting or doubtful:
-            return Verdict(
-                "disputed", [*opposing, *supporting, *doubtful], correction or passage(latest, claim)
-            )
-        return Verdict("revised" if correction else "unsupported", opposing, correction)
-    if supporting:
-        return Verdict("confirmed", supporting)
-    if evidence.shaky:
-        return Verdict("flagged", evidence.shaky) if note.status == "confirmed" else None
-    return _verdict_on_the_whole(claim, evidence, examiner) if evidence.complete and not doubtful else None
-
-
-def _verdict_on_the_whole(claim: str, evidence: Evidence, examiner: Examiner) -> Verdict | None:
-    """A conclusion can follow from its sources together and from none alone."""
-    together = " ".join(passage(source, claim) for source in evidence.sources)
-    if len(evidence.sources) > 1 and examiner.supports(together, claim):
+    backing = [*found[Bearing.SUPPORTS], *found[Bearing.DOUBTFUL]]
+    # The world changes, so only what is no older than all that the note rests on can speak against it.
+    last_word = max(map(Record.chronology, [*(evidence.sources or [note]), *found[Bearing.SUPPORTS]]))
+    clashing = [record for record in found[Bearing.CONTRADICTS] if record.chronology() >= last_word]
+    for record in reversed(clashing):
+        if _refutes(record, note, evidence, examiner, backed=bool(backing)):
+            correction = examiner.correction(record, claim)
+            if backing:
+                return Verdict("disputed", [record, *backing], correction)
+            return Verdict("revised" if correction else "unsupported", [record], correction)
+    if clashing:
+        return None
+    if found[Bearing.SUPPORTS]:
+        return Verdict("confirmed", found[Bearing.SUPPORTS])
+    # A conclusion can follow from its sources together and from none alone.
+    if len(evidence.sources) > 1 and examiner.supports(_together(evidence.sources, claim), claim):
         return Verdict("confirmed", evidence.sources)
-    if together and examiner.seems_true(together, claim):
-        return None
-    # Small models miss a link in one observation that they find when the later ones stand beside it.
-    everything = " ".join(passage(record, claim) for record in evidence.records)
-    if evidence.related and len(evidence.records) > 1 and examiner.seems_to_entail(everything, claim):
-        return None
-    # A model that denies everything would otherwise mark every note.
-    if not examiner.seems_to_entail(claim, claim):
-        raise UnusableReplyError("the model denies that the note follows from itself")
-    return Verdict("unsupported", evidence.records)
+    if evidence.set_aside and note.status == "confirmed":
+        return Verdict("flagged", evidence.set_aside)
+    return None
+
+
+def _refutes(record: Record, note: Record, evidence: Evidence, examiner: Examiner, *, backed: bool) -> bool:
+    """Whether a contradiction between the record and the note survives a second look."""
+    claim = passage(note)
+    replaces_a_source = record in evidence.sources and record.id not in note.sources
+    if record.kind != "observation" and not replaces_a_source:
+        return False
+    if not backed and evidence.sources and evidence.complete:
+        # Nothing speaks for the note, so it is enough that its sources do not explain the clash away.
+        everything = list(dict.fromkeys([*evidence.sources, record]))
+        if len(everything) == 1 or examiner.contradicts(_together(everything, claim), claim):
+            return True
+    return examiner.ends(passage(record, claim), claim)
+
+
+def _together(records: list[Record], about: str) -> str:
+    return " ".join(passage(record, about) for record in records)
