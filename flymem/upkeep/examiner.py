@@ -14,6 +14,7 @@ from flymem.llm import Checker, Model, UnusableReplyError
 from flymem.memory import Progress, Record
 from flymem.memory.context import quoted
 from flymem.text.tokens import tokenize, words
+from flymem.text.traits import TELLS_CHANGE, traits_of
 from flymem.upkeep.quoting import passage
 from flymem.upkeep.replies import choice_in, cited_statement, lines_in
 
@@ -100,12 +101,12 @@ class Examiner:
     def ends(self, news: str, claim: str) -> bool:
         """A second opinion on a contradiction, which tells a change from a near miss.
 
-        Models also hear a contradiction between "Ada plays chess" and "Ada plays golf". But such news does
-        not show that the claim no longer holds, and read beside the claim it leaves the claim standing.
+        Models also hear a contradiction between "Ada plays chess" and "Ada plays golf". So the news must show
+        that the claim no longer holds, or else speak of a change and prevail when read beside the claim.
         """
-        return self.supports(news, _NO_LONGER.format(claim=claim)) or self.contradicts(
-            f"{claim} {news}", claim
-        )
+        if self.supports(news, _NO_LONGER.format(claim=claim)):
+            return True
+        return bool(traits_of([news])[0, 0] & TELLS_CHANGE) and self.contradicts(f"{claim} {news}", claim)
 
     def correction(self, observation: Record, claim: str) -> str | None:
         """The claim reworded to agree with the observation. None unless it differs, and follows from that."""

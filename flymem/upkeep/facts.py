@@ -8,6 +8,7 @@ from datetime import datetime
 from flymem.llm import UnusableReplyError
 from flymem.memory import Record
 from flymem.text.pieces import WHOLE_BYTES
+from flymem.text.tokens import tokenize
 from flymem.upkeep.examiner import Examiner
 from flymem.upkeep.quoting import numbered, passage, spoken
 from flymem.upkeep.replies import cited_statement, lines_in
@@ -16,6 +17,7 @@ from flymem.upkeep.turns import Excerpt
 MARK = "flymem_learned"
 
 _NUMBER = re.compile(r"\d+")
+_MID_SENTENCE = re.compile(r"(?<=[\w,] )[^\W\d]+")
 # What makes sense only inside the conversation: its speakers, a leading pronoun, or a turn merely copied.
 _NEEDS_CONTEXT = re.compile(
     r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|[Yy]our?)\b|^(?:He|His|She|Her|It|Its|They|Their)\b|^\W*\w+: "
@@ -24,12 +26,13 @@ _PROMPT = """{turns}
 
 Write down the lasting facts that these messages state about people, things and plans.
 - Write each fact as one short sentence in the third person, starting with who or what it is about.
-- It must make sense alone: put names in place of "I", "you", "she", "it" and "they". Call a speaker by the \
-name before the colon.
+- It must make sense alone: put names in place of "I", "you", "she", "it" and "they". "I" is the speaker, who is \
+named before the colon.{user}
 - Keep numbers and dates as they are written. If something has changed, say what is true now.
 - Skip questions, jokes, reactions and small talk. If there are no facts, reply "None".
-Put each fact on its own line, followed by the numbers of its messages, in this form:
-Odalys's brother keeps 14 goats. [2, 3]"""
+Put each fact on its own line, followed by the numbers of its messages in square brackets."""
+# Small models use any name that a prompt mentions, so this is said only where it applies.
+_USER = ' If that is "user" or missing, write "the user".'
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,11 @@ class Fact:
 def facts_in(excerpt: Excerpt, examiner: Examiner) -> list[Fact]:
     """What the model makes of the excerpt, unchecked, in the order of the turns."""
     shown = [*excerpt.lead_in, *excerpt.turns]
-    reply = examiner.ask(_PROMPT.format(turns=numbered(spoken(turn, turn.text) for turn in shown)))
+    listed = numbered(spoken(turn, turn.text) for turn in shown)
+    unnamed = any((turn.speaker or "user").lower() == "user" for turn in shown)
+    reply = examiner.ask(_PROMPT.format(turns=listed, user=_USER if unnamed else ""))
     facts = []
-    for line in lines_in(reply):
+    for line in (line.removeprefix("Fact: ") for line in lines_in(reply)):
         with suppress(UnusableReplyError):  # One line that cites what was not shown spoils no other.
             if (found := cited_statement(line, shown)) and found[1] and found[1][-1] in excerpt.turns:
                 facts.append(Fact(*found))
@@ -61,7 +66,10 @@ def is_borne_out(fact: Fact, examiner: Examiner) -> bool:
     if fact.text.endswith("?") or len(fact.text.encode()) > WHOLE_BYTES or _NEEDS_CONTEXT.search(fact.text):
         return False
     said = " ".join(passage(turn, fact.text) for turn in fact.turns)
-    # Models that judge entailment are careless about figures.
-    if not set(_NUMBER.findall(fact.text)) <= set(_NUMBER.findall(said)):
-        return False
-    return examiner.supports(said, fact.text)
+    # Models that judge entailment are careless about figures and names.
+    names = {word for word in _MID_SENTENCE.findall(fact.text) if word.istitle() and word != "User"}
+    return (
+        set(_NUMBER.findall(fact.text)) <= set(_NUMBER.findall(said))
+        and all(set(tokenize(name)) <= set(tokenize(said)) or name in said for name in names)
+        and examiner.supports(said, fact.text)
+    )

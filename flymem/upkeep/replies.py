@@ -13,7 +13,8 @@ T = TypeVar("T")
 _LEAST_GROUNDED = 0.4  # the share of an uncited statement's terms that must stand in its evidence
 _LEAD_IN = re.compile(r"^\W*(?:(?:the )?(?:answer|option)(?: is)?\W+)?", re.I)
 _CLAUSE_END = re.compile(r"[.,;:!(\n/–—]| - | because\b")
-_BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,2}[.)])\s+")
+# A leading [1] only numbers the line if a citation follows.
+_BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,2}[.)]|\[\d{1,2}\](?=.*[^\s\]] *\[\d))\s+")
 _CITATION = re.compile(
     r"\[([^\[\]]*)\]|\(((?:because of|memor(?:y|ies)|#)[^()]*|\d{1,2}(?:, ?\d{1,2})*)\)", re.I
 )
