@@ -68,3 +68,12 @@ def new_location(request, tmp_path):
         return request.getfixturevalue("new_postgres_url")
     numbers = count()
     return lambda: tmp_path / f"store-{next(numbers)}" / "agent.db"
+
+
+@pytest.fixture
+def small_segments(monkeypatch):
+    """Has a handful of memories make up a segment, so that small tests cross their borders."""
+    monkeypatch.setattr("flymem.index.segment.CHUNK_WEIGHT", 250)
+    monkeypatch.setattr("flymem.index.segment.SEGMENT_BYTES", 12_000)
+    monkeypatch.setattr("flymem.index.sealing.MOST_OUTDATED", 2)
+    monkeypatch.setattr("flymem.index.sealing._TURN_SECONDS", 0)

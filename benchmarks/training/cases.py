@@ -40,25 +40,26 @@ class Case:
 
 
 class _Unscored:
-    """The pool does not depend on the weights, so there need be none yet."""
+    """Notes the last search's matches. The pool does not depend on the weights, so there need be none yet."""
 
     names = ("nothing",)
+    matches: Matches
 
     def parts(self, matches: Matches) -> Floats:
+        self.matches = matches
         return np.zeros((len(matches.pool) - 1, 1), np.float32)
 
 
 def cases_of(
     stores: Iterable[Conversation], embedder: Embedder, reading: Reading, k: int = 10, code: str | None = None
 ) -> list[Case]:
-    cases = []
-    with patch("flymem.memory.loaded.shipped_ranker", lambda name: Ranker(reading, _Unscored(), None)):
+    cases, scorer = [], _Unscored()
+    with patch("flymem.memory.recall.shipped_ranker", lambda name: Ranker(reading, scorer, None)):
         for store in stores:
             ids = np.array([turn.id for turn in store.turns if turn.content.strip()])
             for _, question, memory, now in questions_with_memory(store, embedder, code):
-                if hits := memory.recall(question.text, k, now=now):
-                    matches = hits[0].ranking.matches
-                    cases.append(Case(store, question, matches, ids[matches.pool["key"][:-1]]))
+                if memory.recall(question.text, k, now=now):
+                    cases.append(Case(store, question, scorer.matches, ids[scorer.matches.pool["key"][:-1]]))
     return cases
 
 

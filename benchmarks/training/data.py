@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.quality import load_set
 from flymem.evaluation.datasets import Conversation, Question, load_dataset
-from flymem.index.speakers import Speakers
 from flymem.text.questions import is_foreign
+from flymem.text.speakers import Speakers
 
 FOLDER = Path(__file__).parent
 
@@ -31,6 +31,5 @@ def is_english(store: Conversation) -> bool:
 
 
 def as_embedded(store: Conversation, questions: Sequence[Question]) -> list[str]:
-    speakers = Speakers()
-    speakers.acquire({turn.speaker for turn in store.turns})
+    speakers = Speakers().changed({turn.speaker: 1 for turn in store.turns if turn.speaker})
     return [speakers.named_in(question.text).first_person for question in questions]

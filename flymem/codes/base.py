@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +15,8 @@ MAX_DIM = 16_384
 _VALUES_AT_ONCE = 1 << 21
 
 
-class CodeIndex(ABC):
+class CodeSearch(ABC):
     """Codes in rows. `mask` has a bit for each row, padded with zeros to whole 8-byte words."""
-
-    @abstractmethod
-    def append(self, codes: Bytes) -> None: ...
 
     @abstractmethod
     def codes(self, rows: Ids) -> Bytes: ...
@@ -28,7 +25,10 @@ class CodeIndex(ABC):
     def search(
         self, queries: Floats, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
     ) -> None:
-        """Fill the output rows with estimates of the cosine. `threads` are there for a single query."""
+        """Fill the output rows with estimates of the cosine. `threads` are there for a single query.
+
+        Without `ids`, a row's id is its number.
+        """
 
     @abstractmethod
     def scores(self, queries: Floats, rows: Ids) -> Floats:
@@ -37,6 +37,13 @@ class CodeIndex(ABC):
     @property
     @abstractmethod
     def nbytes(self) -> int: ...
+
+
+class CodeIndex(CodeSearch):
+    """Codes that it holds itself, and that can be added to."""
+
+    @abstractmethod
+    def append(self, codes: Bytes) -> None: ...
 
     @property
     def lookup_bytes(self) -> int:
@@ -48,6 +55,7 @@ class Codec(ABC):
     name: str
     dim: int
     code_bytes: int
+    head_bytes = 0  # of each code, that the scan reads in blocks
 
     @abstractmethod
     def pack(self, vectors: ArrayLike) -> Bytes:
@@ -59,6 +67,14 @@ class Codec(ABC):
 
     @abstractmethod
     def new_index(self) -> CodeIndex: ...
+
+    @abstractmethod
+    def view(self, buffer: Bytes, count: int) -> Any:
+        """What `joined` needs of codes that `blocks.write_blocks` laid out. The caller keeps the buffer alive."""
+
+    @abstractmethod
+    def joined(self, views: Sequence[Any]) -> CodeSearch:
+        """One search over the views' codes. Each view's rows start at the next multiple of 64."""
 
     @abstractmethod
     def state(self) -> dict[str, NDArray[Any]]:

@@ -2,7 +2,7 @@
 
 A code is `anchors` bytes of coordinates, then bytes of two nibbles (together its head), then perhaps a
 tail of refining bits. Heads are stored in blocks of shape (byte, 64 codes), so that each SIMD lane holds
-one code. A query is a row of floats, its probe:
+one code, and blocks are found by their addresses. A query is a row of floats, its probe:
 
     [weight of each anchor | its length off the anchors | 16 values a nibble | a weight for each tail bit]
 
@@ -23,8 +23,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.codes.probes import GROUP, exact_score
+from flymem.codes.probes import GROUP, Shape, exact_score, head_of, tail_of
 from flymem.kernels import top_k
+from flymem.kernels.addresses import bytes_at
 from flymem.kernels.jit import inlined, kernel, signed
 from flymem.kernels.lookup import for_each, look_up, look_up_sixes, spread
 from flymem.kernels.simd import (
@@ -54,41 +55,44 @@ _LONGEST = 32  # How many times longer a shortlist may grow.
 
 @inlined
 def _rough_scores(
-    heads: Bytes,
+    blocks: Ids,
+    shape: Shape,
     block: int,
     following: int,
-    anchors: int,
     tables: Bytes,
     weights: Rough,
     queries: tuple[int, ...],
 ) -> Vector:
     """64 lanes for each query, all above zero."""
-    width = heads.shape[1]
-    at, ahead = block * width * 64, (following - block) * width * 64
+    (anchors, width, _), head, ahead = (
+        shape,
+        bytes_at(*head_of(blocks, shape, block)),
+        bytes_at(*head_of(blocks, shape, following)),
+    )
     lone = len(queries) == 1  # Then the scan waits for memory, so it fetches the following block early.
     scores = spread(weights, queries, 0)
     for anchor in range(anchors):
-        level = convert(load(heads, at + 64 * anchor, 64), np.uint16)
+        level = convert(load(head, 64 * anchor, 64), np.uint16)
         level = (level * level if anchor == 0 else level * 257) ^ 0x8000
         scores += multiply_high(for_each(queries, level), spread(weights, queries, 32 * (1 + anchor)))
         if lone:
-            prefetch(heads, at + ahead + 64 * anchor)
+            prefetch(ahead, 64 * anchor)
     group, by_sixes = 1 + anchors, tables.shape[1] < 128 * (width - anchors)
     for first in range(anchors, width, GROUP):
         sums, stop = for_each(queries, splat(np.uint8(0), 64)), min(first + GROUP, width)
         if by_sixes:
             table = (first - anchors) // 3 * 256
-            for place in range(at + 64 * first, at + 64 * stop, 192):
-                three = load(heads, place, 64), load(heads, place + 64, 64), load(heads, place + 128, 64)
+            for place in range(64 * first, 64 * stop, 192):
+                three = load(head, place, 64), load(head, place + 64, 64), load(head, place + 128, 64)
                 sums += look_up_sixes(tables, queries, table, three[0], three[1], three[2])
                 table += 256
                 for line in range(3 if lone else 0):
-                    prefetch(heads, place + ahead + 64 * line)
+                    prefetch(ahead, place + 64 * line)
         else:
             for column in range(first, stop):
-                sums += look_up(tables, queries, 128 * (column - anchors), load(heads, at + 64 * column, 64))
+                sums += look_up(tables, queries, 128 * (column - anchors), load(head, 64 * column, 64))
                 if lone:
-                    prefetch(heads, at + ahead + 64 * column)
+                    prefetch(ahead, 64 * column)
         scores += convert(sums, np.uint16) * spread(weights, queries, 32 * group)
         group += 1
     return scores
@@ -106,8 +110,8 @@ def _second_next(mask: Bytes, block: int, stop: int) -> int:
 
 @kernel
 def block_maxima(
-    heads: Bytes,
-    anchors: int,
+    blocks: Ids,
+    shape: Shape,
     mask: Bytes,
     tables: Bytes,
     weights: Rough,
@@ -117,7 +121,7 @@ def block_maxima(
 ) -> None:
     """Each query's best rough score among the allowed codes of each block from `first` to `stop`."""
     in_fours = len(tables) - len(tables) % 4
-    tile = max(1, _TILE_BYTES // (64 * heads.shape[1]))
+    tile = max(1, _TILE_BYTES // (64 * shape[1]))
     for start in range(first, stop, tile):
         end = min(start + tile, stop)
         for query in range(0, in_fours, 4):
@@ -125,7 +129,7 @@ def block_maxima(
                 allowed = load_mask(mask, 8 * block, 64)
                 if bits(allowed):
                     four = (query, query + 1, query + 2, query + 3)
-                    scores = _rough_scores(heads, block, block, anchors, tables, weights, four)
+                    scores = _rough_scores(blocks, shape, block, block, tables, weights, four)
                     maxima[query, block] = largest(where(allowed, part(scores, 0, 64), 0))
                     maxima[query + 1, block] = largest(where(allowed, part(scores, 1, 64), 0))
                     maxima[query + 2, block] = largest(where(allowed, part(scores, 2, 64), 0))
@@ -135,7 +139,7 @@ def block_maxima(
                 allowed = load_mask(mask, 8 * block, 64)
                 if bits(allowed):
                     following = _second_next(mask, block, stop)
-                    single = _rough_scores(heads, block, following, anchors, tables, weights, (query,))
+                    single = _rough_scores(blocks, shape, block, following, tables, weights, (query,))
                     maxima[query, block] = largest(where(allowed, single, 0))
 
 
@@ -170,9 +174,8 @@ def _places_reaching(values: Rough, count: int, bar: int, places: Ids) -> int:
 
 @kernel
 def rescore(
-    heads: Bytes,
-    tails: Bytes,
-    anchors: int,
+    blocks: Ids,
+    shape: Shape,
     ids: Ids,
     mask: Bytes,
     probes: Floats,
@@ -187,13 +190,13 @@ def rescore(
 
     Where the shortlist's weaker half still competes for the top k, it is made longer.
     """
-    blocks, k = np.empty(maxima.shape[1] + 1, np.int64), best_ids.shape[1]
+    chosen, k = np.empty(maxima.shape[1], np.int64), best_ids.shape[1]
     rough, listed, rows = np.empty(0, np.uint16), np.empty(64, np.uint16), np.empty(0, np.int64)
     for query in range(len(probes)):
         top_ids, top_scores, wanted = best_ids[query], best_scores[query], shortlist
         while True:
             bar = _nth_largest(maxima[query], maxima.shape[1], wanted, signed(1))
-            count = 64 * _places_reaching(maxima[query], maxima.shape[1], bar, blocks)
+            count = 64 * _places_reaching(maxima[query], maxima.shape[1], bar, chosen)
             if len(rough) < count:
                 rough, listed, rows = (
                     np.empty(count, np.uint16),
@@ -201,22 +204,21 @@ def rescore(
                     np.empty(count, np.int64),
                 )
             for place in range(count >> 6):
-                scores = _rough_scores(
-                    heads, blocks[place], blocks[place + 1], anchors, tables, weights, (query,)
-                )
-                store(rough, 64 * place, where(load_mask(mask, 8 * blocks[place], 64), scores, 0))
+                following = chosen[min(place + 1, (count >> 6) - 1)]
+                scores = _rough_scores(blocks, shape, chosen[place], following, tables, weights, (query,))
+                store(rough, 64 * place, where(load_mask(mask, 8 * chosen[place], 64), scores, 0))
             bar = _nth_largest(rough, count, wanted, bar)
             found = _places_reaching(rough, count, bar, rows)
             for place in range(found):
                 listed[place], rows[place] = (
                     rough[rows[place]],
-                    64 * blocks[rows[place] >> 6] + (rows[place] & 63),
+                    64 * chosen[rows[place] >> 6] + (rows[place] & 63),
                 )
                 prefetch(ids, rows[place])
-                for byte in range(0, tails.shape[1] + 63 if tails.shape[1] else 0, 64):
-                    prefetch(tails, rows[place] * tails.shape[1] + min(byte, tails.shape[1] - 1))
+                for byte in range(0, shape[2] + 63 if shape[2] else 0, 64):
+                    prefetch(bytes_at(*tail_of(blocks, shape, rows[place])), min(byte, shape[2] - 1))
             doubt = _score_in_full(
-                heads, tails, anchors, ids, probes[query], rows[:found], listed, top_ids, top_scores
+                blocks, shape, ids, probes[query], rows[:found], listed, top_ids, top_scores
             )
             bearable = k * (_DOUBT if wanted == shortlist else _RENEWED_DOUBT)
             if shortlist == k or found < wanted or doubt < bearable or wanted >= _LONGEST * shortlist:
@@ -227,9 +229,8 @@ def rescore(
 
 @inlined
 def _score_in_full(
-    heads: Bytes,
-    tails: Bytes,
-    anchors: int,
+    blocks: Ids,
+    shape: Shape,
     ids: Ids,
     probe: Floats,
     rows: Ids,
@@ -243,8 +244,8 @@ def _score_in_full(
     weak, total, squares = 0, 0.0, 0.0
     top_k.start(top_ids, top_scores)
     for place in range(len(rows)):
-        score = exact_score(heads, tails, anchors, probe, rows[place])
-        top_k.offer(top_ids, top_scores, ids[rows[place]], score)
+        score = exact_score(blocks, shape, probe, rows[place])
+        top_k.offer(top_ids, top_scores, ids[rows[place]] if len(ids) else rows[place], score)
         counted = np.float64(score) * (rough[place] < halfway)
         weak, total, squares = weak + (rough[place] < halfway), total + counted, squares + counted * counted
     return _expected_above(weak, total, squares, top_scores[0])

@@ -4,7 +4,7 @@ Each unit sums a random tenth of the inputs with weights of +1 or -1. The kernel
 which is a tenth of the work of the dense product.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flymem.arrays import Bytes, Floats, unit_rows
-from flymem.codes.base import MAX_DIM, Codec, CodeIndex, bounded, checked_seed
-from flymem.codes.unit_index import UnitIndex, Units, pack_units, unpack_units
+from flymem.codes.base import MAX_DIM, Codec, CodeSearch, bounded, checked_seed
+from flymem.codes.blocks import from_blocks
+from flymem.codes.unit_index import JoinedUnits, UnitIndex, Units, pack_units, unpack_units
 from flymem.kernels.jit import inlined, kernel, signed
 from flymem.kernels.lanes import LANES, new_lanes, to_lane, to_unit
 from flymem.kernels.simd import bits, load, lowest_bit, splat, store, where
@@ -69,8 +70,16 @@ class FlyHash(Codec):
         active = unpack_units(self.checked_codes(codes), self.active_bits, self._unit_bits, self.units)
         return unit_rows(_sum_units(active, self._inputs, self._signs, self.dim))
 
-    def new_index(self) -> CodeIndex:
+    def new_index(self) -> UnitIndex:
         return UnitIndex(self.encode, self.units, self._unit_bits, self._cosines)
+
+    def view(self, buffer: Bytes, count: int) -> UnitIndex:
+        index = self.new_index()
+        index.append(from_blocks(buffer, count, self.head_bytes, self.code_bytes))
+        return index
+
+    def joined(self, views: Sequence[UnitIndex]) -> CodeSearch:
+        return JoinedUnits(views or [self.new_index()])
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {"dim": np.array(self.dim), "inputs": self._inputs, "signs": self._signs.astype(np.int8)}

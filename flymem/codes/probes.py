@@ -4,10 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
+from flymem.kernels.addresses import bytes_at
 from flymem.kernels.jit import inlined, kernel
 from flymem.kernels.lanes import new_lanes
 from flymem.kernels.simd import convert, fourfold, largest, load, load_mask, splat, store, total, where
 from flymem.kernels.top_k import Score
+
+Shape = tuple[int, int, int]
+"""How many anchors a code has, and how many bytes its head and its tail."""
 
 LENGTH_AT = 14
 STEP_AT = 15  # The least unit of the rounded tables. At 1, whole numbers such as bit counts stay exact.
@@ -117,39 +121,58 @@ def _round(
 
 
 @inlined
-def exact_score(heads: Bytes, tails: Bytes, anchors: int, probe: Floats, row: int) -> Score:
-    block, lane = np.uint64(row >> 6), np.uint64(row & 63)
+def head_of(blocks: Ids, shape: Shape, block: int) -> tuple[int, int]:
+    """The address and the size of a block's heads."""
+    return blocks[np.uint64(block), 0], 64 * shape[1]
+
+
+@inlined
+def tail_of(blocks: Ids, shape: Shape, row: int) -> tuple[int, int]:
+    """The same of a code's tail, with the bytes after it that make up a whole word."""
+    return blocks[np.uint64(row >> 6), 1] + (row & 63) * shape[2], shape[2] + 7
+
+
+@inlined
+def exact_score(blocks: Ids, shape: Shape, probe: Floats, row: int) -> Score:
+    (anchors, width, tail), head, lane = shape, bytes_at(*head_of(blocks, shape, row >> 6)), row & 63
     on_anchors, length_squared = 0.0, 1.0
     for anchor in range(anchors):
-        value = coordinate(anchor, heads[block, anchor, lane])
+        value = coordinate(anchor, head[np.uint64(64 * anchor + lane)])
         on_anchors += probe[anchor] * value
         length_squared -= value * value
     low, high, at = np.float32(0), np.float32(0), TABLES_AT
-    for column in range(anchors, heads.shape[1]):
-        pair = heads[block, np.uint64(column), lane]
+    for column in range(anchors, width):
+        pair = head[np.uint64(64 * column + lane)]
         low += probe[np.uint64(at + (pair & 15))]
         high += probe[np.uint64(at + 16 + (pair >> 4))]
         at += 32
-    off_anchors = low + high + _tail_sum(tails, probe, at, row)
+    off_anchors = low + high + _tail_sum(bytes_at(*tail_of(blocks, shape, row)), tail, probe, at)
     return np.float32(on_anchors + np.sqrt(max(length_squared, 0.0)) * off_anchors)
 
 
 @inlined
-def _tail_sum(tails: Bytes, probe: Floats, at: int, row: int) -> float:
-    """Reads whole 8-byte words. Past the tail's end the weights are zero, and `tails` has spare rows."""
+def _tail_sum(tail: Bytes, size: int, probe: Floats, at: int) -> float:
+    """Reads whole 8-byte words. Past the tail's end the weights are zero."""
     sums = splat(np.float32(0), 64)
-    for byte in range(0, tails.shape[1], 8):
-        sums = where(
-            load_mask(tails, row * tails.shape[1] + byte, 64), sums + load(probe, at + 8 * byte, 64), sums
-        )
+    for byte in range(0, size, 8):
+        sums = where(load_mask(tail, byte, 64), sums + load(probe, at + 8 * byte, 64), sums)
     return float(total(sums))
 
 
 @kernel
-def score_rows(heads: Bytes, tails: Bytes, anchors: int, probes: Floats, rows: Ids) -> Floats:
+def score_rows(blocks: Ids, shape: Shape, probes: Floats, rows: Ids) -> Floats:
     scores = np.empty((len(probes), len(rows)), np.float32)
-    for query in range(len(probes)):
-        probe = probes[query]
-        for place in range(len(rows)):
-            scores[query, place] = exact_score(heads, tails, anchors, probe, rows[place])
+    for place in range(len(rows)):
+        for query in range(len(probes)):
+            scores[query, place] = exact_score(blocks, shape, probes[query], rows[place])
     return scores
+
+
+@kernel
+def gather_codes(blocks: Ids, shape: Shape, rows: Ids) -> Bytes:
+    codes = np.empty((len(rows), shape[1] + shape[2]), np.uint8)
+    for place, row in enumerate(rows):
+        head, tail = bytes_at(*head_of(blocks, shape, row >> 6)), bytes_at(*tail_of(blocks, shape, row))
+        for byte in range(codes.shape[1]):
+            codes[place, byte] = head[64 * byte + (row & 63)] if byte < shape[1] else tail[byte - shape[1]]
+    return codes

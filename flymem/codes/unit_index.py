@@ -4,13 +4,13 @@ Codes with equally many active units are nearer in Hamming distance the more uni
 reads only the postings of its own units.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids, written
-from flymem.codes.base import CodeIndex
+from flymem.codes.base import CodeIndex, CodeSearch
 from flymem.kernels import top_k
 from flymem.kernels.jit import inlined, kernel, signed
 from flymem.kernels.postings import SEGMENT_ROWS, Lists, Postings, Terms, run_of
@@ -23,10 +23,10 @@ class UnitIndex(CodeIndex):
     def __init__(
         self, encode: Callable[[Floats], Units], units: int, unit_bits: int, cosines: Floats
     ) -> None:
-        self._encode, self._units, self._unit_bits, self._cosines = encode, units, unit_bits, cosines
+        self.encode, self._units, self._unit_bits, self._cosines = encode, units, unit_bits, cosines
         self._active = len(cosines) - 1
         self._codes: Bytes = np.zeros((0, (self._active * unit_bits + 7) // 8), np.uint8)
-        self._count = 0
+        self.count = 0
         self._postings = Postings()
 
     @property
@@ -38,9 +38,9 @@ class UnitIndex(CodeIndex):
         return self._postings.nbytes if self._postings.lists.sealed_rows else 0
 
     def append(self, codes: Bytes) -> None:
-        self._codes = written(self._codes, self._count, codes)
-        self._count += len(codes)
-        self._postings.catch_up(self._count, self._read)
+        self._codes = written(self._codes, self.count, codes)
+        self.count += len(codes)
+        self._postings.catch_up(self.count, self._read)
 
     def _read(self, first: int, stop: int) -> tuple[Ids, Terms, Bytes]:
         units = self._unpacked(self._codes[first:stop])
@@ -57,18 +57,57 @@ class UnitIndex(CodeIndex):
         return self._codes[rows]
 
     def scores(self, queries: Floats, rows: Ids) -> Floats:
+        return self.scores_of(queries, self._codes[rows])
+
+    def scores_of(self, queries: Floats, codes: Bytes) -> Floats:
         is_active = np.zeros((len(queries), self._units), np.bool_)
-        np.put_along_axis(is_active, self._encode(queries).astype(np.int64), True, axis=1)
-        scores: Floats = self._cosines[is_active[:, self._unpacked(self._codes[rows])].sum(axis=2)]
+        np.put_along_axis(is_active, self.encode(queries).astype(np.int64), True, axis=1)
+        scores: Floats = self._cosines[is_active[:, self._unpacked(codes)].sum(axis=2)]
         return scores
 
     def search(
         self, queries: Floats, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
     ) -> None:
+        self.search_units(self.encode(queries), ids, mask, best_ids, best_scores)
+
+    def search_units(self, active: Units, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats) -> None:
         lists = self._postings.lists
-        loose = self._unpacked(self._codes[lists.sealed_rows : self._count])
-        _search(
-            self._encode(queries), lists, loose, self._units, self._cosines, ids, mask, best_ids, best_scores
+        loose = self._unpacked(self._codes[lists.sealed_rows : self.count])
+        _search(active, lists, loose, self._units, self._cosines, ids, mask, best_ids, best_scores)
+
+
+class JoinedUnits(CodeSearch):
+    """Several indexes searched as one. Overlaps are exact, so the best of all are among the best of each."""
+
+    def __init__(self, parts: Sequence[UnitIndex]) -> None:
+        self._parts = parts
+        self._firsts = np.cumsum([0, *(-(-part.count // 64) * 64 for part in parts)])[:-1]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self._parts)
+
+    def codes(self, rows: Ids) -> Bytes:
+        owners = self._firsts.searchsorted(rows, "right") - 1
+        codes = np.empty((len(rows), self._parts[0].codes(rows[:0]).shape[1]), np.uint8)
+        for owner in set(owners.tolist()):
+            codes[owners == owner] = self._parts[owner].codes(rows[owners == owner] - self._firsts[owner])
+        return codes
+
+    def scores(self, queries: Floats, rows: Ids) -> Floats:
+        return self._parts[0].scores_of(queries, self.codes(rows))
+
+    def search(
+        self, queries: Floats, ids: Ids, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
+    ) -> None:
+        active, shape = self._parts[0].encode(queries), (len(self._parts), *best_ids.shape)
+        found, scores = np.empty(shape, np.int64), np.empty(shape, np.float32)
+        for at, first in enumerate(self._firsts.tolist()):
+            self._parts[at].search_units(active, ids[first:], mask[first >> 3 :], found[at], scores[at])
+        if not len(ids):
+            found += (found >= 0) * self._firsts[:, None, None]
+        best_ids[:], best_scores[:] = top_k.best_of(
+            np.hstack(list(found)), np.hstack(list(scores)), shape[-1]
         )
 
 
@@ -114,7 +153,12 @@ def _offer_overlaps(
         while passing:
             lane = at + lowest_bit(passing)
             passing &= passing - 1
-            top_k.offer(best_ids, best_scores, ids[first + lane], np.float32(overlaps[lane]))
+            top_k.offer(
+                best_ids,
+                best_scores,
+                ids[first + lane] if len(ids) else first + lane,
+                np.float32(overlaps[lane]),
+            )
         store(overlaps, at, splat(np.uint16(0), 16))
 
 

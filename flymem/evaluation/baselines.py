@@ -7,8 +7,9 @@ import numpy as np
 
 from flymem.arrays import Floats, Ids
 from flymem.evaluation.datasets import Turn
+from flymem.kernels.top_k import best_of
 from flymem.retrievers import BM25Retriever
-from flymem.retrievers.base import Results, best_of
+from flymem.retrievers.base import Results
 
 _EITHER_SIDE = 2
 
@@ -38,7 +39,7 @@ class Fusion:
 
     def _best(self, text: str, vector: Floats, k: int) -> Results:
         scores = _z_scores(self._vectors @ vector) + _z_scores(self._bm25.score(text, self._ids))
-        return best_of(self._ids[None], scores[None], k)
+        return Results(*best_of(self._ids[None], scores[None], k))
 
 
 def _z_scores(scores: Floats) -> Floats:

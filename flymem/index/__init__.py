@@ -1,1 +1,1 @@
-"""One namespace in RAM: its codes, keywords and timeline."""
+"""A namespace as immutable segments: how they are made, stored and followed, and the snapshots that search them."""

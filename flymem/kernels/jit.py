@@ -12,6 +12,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 signed = cast(Callable[[Any], int], np.int64)
 
 
+def constants(count: int) -> list[int]:
+    """The numbers from 0 on, for kernels to pass to their steps without each being compiled in as a literal."""
+    return list(map(signed, range(count)))
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy"}
     try:

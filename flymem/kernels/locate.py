@@ -21,3 +21,8 @@ def lower_bound(ascending: NDArray[Any], value: int, low: int, high: int) -> int
 @inlined
 def has_row(mask: Bytes, row: int) -> bool:
     return bool(mask[np.uint64(row >> 3)] >> (row & 7) & 1)
+
+
+@inlined
+def add_row(mask: Bytes, row: int) -> None:
+    mask[np.uint64(row >> 3)] |= 1 << (row & 7)

@@ -75,3 +75,9 @@ def finish(best_ids: Ids, best_scores: Floats) -> None:
         worst_id, worst_score = best_ids[0], best_scores[0]
         _replace_worst(best_ids, best_scores, size, best_ids[size], best_scores[size])
         best_ids[size], best_scores[size] = -1 if worst_score == -np.inf else worst_id, worst_score
+
+
+def best_of(ids: Ids, scores: Floats, k: int) -> tuple[Ids, Floats]:
+    """The best k of each row of candidates, where padding scores -inf."""
+    order = np.lexsort((ids, -scores), axis=1)[:, :k]
+    return np.take_along_axis(ids, order, 1), np.take_along_axis(scores, order, 1)

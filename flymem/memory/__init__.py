@@ -8,6 +8,7 @@ from flymem.memory.novelty import Novelty
 from flymem.memory.options import KINDS, STATUSES, Fields, Filters, Item, Progress, RecallOptions
 from flymem.memory.records import Hit, Ingested, Record, Session, Stats
 from flymem.memory.stream import Stream
+from flymem.memory.why import Why
 
 __all__ = [
     "KINDS",
@@ -26,6 +27,7 @@ __all__ = [
     "Session",
     "Stats",
     "Stream",
+    "Why",
     "check_memory",
     "estimate_tokens",
     "limits",

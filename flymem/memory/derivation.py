@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from flymem.memory.records import metadata_of, sources_of
-from flymem.store import Row, Writer
+from flymem.store import Row, Writer, metadata_of, sources_of
 
 COPY = "flymem_copy"
 """The metadata key of what a model wrote from its sources. It is erased when one of them expires."""

@@ -93,10 +93,6 @@ class Coder:
             coding = self._coding = coding_of(profile, embedder)
         return coding
 
-    def settled(self) -> bool:
-        """Whether the store has ever indexed a text."""
-        return self._coding is not None or self._store.profile().codec is not None
-
     def latest(self) -> Coding:
         if self._coding and self._coding.epoch != self._store.epoch():
             self._coding = None

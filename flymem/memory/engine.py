@@ -3,15 +3,18 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
+from flymem.arrays import Ids
 from flymem.embedders import Embedder, Reranker
 from flymem.errors import ErasureError, StoreError
+from flymem.index.cache import Indexes
+from flymem.index.conditions import Condition, passing
+from flymem.index.following import View
+from flymem.index.sealing import mend
+from flymem.index.segment import FILTERS
+from flymem.index.snapshot import rows_in
 from flymem.memory import rules
-from flymem.memory.cache import NamespaceCache
 from flymem.memory.embedding import Coder
-from flymem.memory.filters import Condition
-from flymem.memory.loaded import LoadedNamespace
 from flymem.memory.times import clock
 from flymem.memory.usage import Usage
 from flymem.store import Store, Transaction
@@ -32,7 +35,7 @@ class Engine:
         self.store = store
         self.reranker = reranker
         self.coder = Coder(store, embedder, code)
-        self.cache = NamespaceCache(partial(LoadedNamespace, store, self.coder), budget)
+        self.indexes = Indexes(store, budget, clock)
         self.usage = Usage(store)
         self._next_tidy = 0.0
         try:
@@ -43,21 +46,23 @@ class Engine:
         self.tidy()
 
     @contextmanager
-    def write(self, *namespaces: str) -> Iterator[Transaction]:
-        with self.store.write() as transaction:
+    def write(self, *namespaces: str, wait: bool = True) -> Iterator[Transaction]:
+        """A transaction on these namespaces, which also keeps their stored segments in step."""
+        with self.store.write(wait=wait) as transaction:
             writers = [transaction.writer(namespace) for namespace in sorted(namespaces)]
             yield transaction
+            for writer in writers:
+                mend(writer, self.indexes.builder_for)
         for writer in writers:
-            self.cache.follow_write(writer.namespace, writer.changes)
+            self.indexes.follow_commit(writer)
 
-    def select(self, namespace: str, condition: Condition) -> list[int]:
+    def view(self, namespace: str, layers: tuple[str, ...], guess: bool) -> View:
+        return self.indexes.view(namespace, layers, guess=guess)
+
+    def select(self, namespace: str, condition: Condition) -> Ids:
         """The keys of the live memories that match, ascending."""
-        loaded = self.cache.get(namespace)
-        with loaded.lock:
-            loaded.catch_up()
-            keys: list[int] = loaded.select(condition).tolist()
-            self.cache.account_for(loaded)
-        return keys
+        filters = self.indexes.view(namespace, (FILTERS,)).filters
+        return filters.keys_of(rows_in(passing(condition, filters, self.store.reader(namespace))))
 
     def erase(self) -> None:
         if not self.store.database.erase(wait=True):
@@ -87,12 +92,12 @@ class Engine:
             self.tidy(force=True)
         finally:
             self.store.database.close()
-            self.cache.clear()
+            self.indexes.clear()
 
     def _delete_expired(self) -> None:
         now = clock()
         if expired := self.store.expired(now):
-            with self.store.write(wait=False) as transaction:
+            with self.write(*expired, wait=False) as transaction:
                 for namespace in sorted(expired):
                     writer = transaction.writer(namespace)
                     for rows in writer.in_batches(expired[namespace]):

@@ -1,77 +1,56 @@
-"""Parses filters into a tree of conditions. `columns.py` evaluates it."""
+"""Parses filters into a tree of conditions, which the index evaluates."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from flymem.errors import InputError, LimitError
+from flymem.index.conditions import RANGES, Condition, Junction, Period, containing, in_range, none_of, one_of
+from flymem.index.facts import label_field, metadata_field
 from flymem.memory.limits import MAX_CONDITIONS, MAX_DEPTH
 from flymem.memory.options import KINDS, Filters
 from flymem.memory.times import as_instant
 from flymem.memory.validation import checked_choice, checked_json, checked_names
-from flymem.memory.values import ORDERED_CHARS
 
-RANGES = ("$gt", "$gte", "$lt", "$lte")
-_OPERATORS = ("$eq", "$ne", *RANGES, "$in", "$nin")
-
-
-class Field(NamedTuple):
-    column: str
-    key: str | None = None  # within `metadata`
-    against: str | None = None  # the field then holds -1, 0 or 1: how each string compares with this one
-
-
-class Comparison(NamedTuple):
-    field: Field
-    operator: str  # "$in" or "$nin" with a list, or a range with one value
-    operand: Any
-
-
-class Junction(NamedTuple):
-    operator: str  # "$and" or "$or"
-    parts: "list[Condition]"
-
-
-Condition = Comparison | Junction
-
-INSTANT = Field("instant")
+_OPERATORS = ("$eq", "$ne", *RANGES, "$in", "$nin", "$contains")
+_EVER = 2**62
 
 
 def parse_filters(filters: Mapping[str, Any]) -> Condition | None:
     """None if they exclude nothing."""
-    parts = []
+    parts: list[Condition] = []
     for name, value in filters.items():
         if name not in Filters.__annotations__:
             known = ", ".join(Filters.__annotations__)
             raise InputError(f"there is no filter {name!r}: use {known}. Metadata goes in `where`.")
-        if value is not None and not (name == "where" and value == {}):
+        if value is not None and name not in ("since", "until") and not (name == "where" and value == {}):
             parts.append(_filter(name, value))
+    if filters.get("since") is not None or filters.get("until") is not None:
+        parts.append(_period(filters.get("since"), filters.get("until")))
     return _joined("$and", parts) if parts else None
 
 
-def only_session(condition: Condition | None) -> str | None:
-    """The session's name, if the condition asks for one session and nothing else."""
-    if (
-        isinstance(condition, Comparison)
-        and condition.field == Field("session")
-        and len(condition.operand) == 1
-    ):
-        return str(condition.operand[0])
-    return None
+def _period(since: Any, until: Any) -> Period:
+    first = -_EVER if since is None else as_instant(since, "since")
+    end = _EVER if until is None else as_instant(until, "until")
+    if first == end:
+        raise InputError(
+            "since equals until, and until is exclusive, so nothing could match. For one day, give the next day "
+            "as until: since 2026-05-08 and until 2026-05-09"
+        )
+    return Period(first, end - 1)
 
 
 def _filter(name: str, value: Any) -> Condition:
     if name == "where":
         return _WhereParser().parse(value, 0)
-    if name in ("since", "until"):
-        return Comparison(INSTANT, "$gte" if name == "since" else "$lt", as_instant(value, name))
     names = checked_names(value, name)
     if name == "kind":
         names = [checked_choice(kind, name, KINDS) for kind in names]
-    return Comparison(Field(name), "$in", names)
+    return one_of(label_field(name), names)
 
 
 def _joined(operator: str, parts: list[Condition]) -> Condition:
-    return parts[0] if len(parts) == 1 else Junction(operator, parts)
+    return parts[0] if len(parts) == 1 else Junction(operator == "$and", parts)
 
 
 class _WhereParser:
@@ -108,7 +87,7 @@ class _WhereParser:
         return _comparison(key, "$eq", value)
 
 
-def _comparison(key: str, operator: str, operand: Any) -> Comparison:
+def _comparison(key: str, operator: str, operand: Any) -> Condition:
     if operator not in _OPERATORS:
         raise InputError(f"unknown operator {operator!r} on {key!r}: use one of {', '.join(_OPERATORS)}")
     if operator in ("$in", "$nin"):
@@ -118,8 +97,9 @@ def _comparison(key: str, operator: str, operand: Any) -> Comparison:
     elif operator in RANGES and (isinstance(operand, bool) or not isinstance(operand, int | float | str)):
         raise InputError(f"{operator} on {key!r} takes a number or a string, not {type(operand).__name__}")
     checked_json(operand, f"the filter on {key!r}")
-    if operator in ("$eq", "$ne"):
-        operator, operand = "$in" if operator == "$eq" else "$nin", [operand]
-    elif isinstance(operand, str) and len(operand) > ORDERED_CHARS:
-        return Comparison(Field("metadata", key, operand), operator, 0)
-    return Comparison(Field("metadata", key), operator, operand)
+    if operator in RANGES:
+        return in_range(key, operator, operand)
+    if operator == "$contains":
+        return containing(metadata_field(key), operand)
+    values = [operand] if operator in ("$eq", "$ne") else operand
+    return (one_of if operator in ("$eq", "$in") else none_of)(metadata_field(key), values)

@@ -1,10 +1,9 @@
 """Destroying text: delete in one transaction, then erase what the database still has of it."""
 
 from flymem.errors import InputError
+from flymem.index.conditions import Condition, rows_matching
 from flymem.memory import rules
-from flymem.memory.columns import rows_matching
 from flymem.memory.engine import Engine
-from flymem.memory.filters import Condition
 from flymem.memory.times import clock
 from flymem.store import SCAN_ROWS
 
@@ -37,12 +36,12 @@ def _forget_ids(engine: Engine, namespace: str, ids: list[str], condition: Condi
             part = ids[start : start + SCAN_ROWS]
             rows = writer.by_ids(part)
             absent = [] if condition else [id for id in part if id not in rows]
-            count += rules.forget(writer, rows_matching(list(rows.values()), condition), absent)
+            count += rules.forget(writer, rows_matching(rows.values(), condition), absent)
     return count
 
 
 def _forget_matching(engine: Engine, namespace: str, condition: Condition) -> int:
-    keys, count = engine.select(namespace, condition), 0
+    keys, count = engine.select(namespace, condition).tolist(), 0
     with engine.write(namespace) as transaction:
         writer = transaction.writer(namespace)
         for rows in writer.in_batches(keys):

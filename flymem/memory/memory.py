@@ -15,7 +15,7 @@ from flymem.codes import parse_code
 from flymem.embedders import Embedder, EmbedFunction, Reranker, load_embedder, load_reranker
 from flymem.errors import InputError, StoreError
 from flymem.memory import forget, read, reindex, rules, write
-from flymem.memory.context import Context, TokenCounter, confidence_in, estimate_tokens, joined, render
+from flymem.memory.context import Context, TokenCounter, context, estimate_tokens
 from flymem.memory.drafts import REVISABLE, column_values, confined, draft_of, drafts_of
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
@@ -34,7 +34,7 @@ from flymem.memory.validation import (
     checked_text,
 )
 from flymem.memory.warm_up import warm_up
-from flymem.ranking import shipped_ranker
+from flymem.memory.why import Why, why
 from flymem.store import InRam, Location, Reader, as_path, open_store
 
 Model = str | os.PathLike[str] | EmbedFunction
@@ -140,21 +140,25 @@ class Memory:
 
     def context(
         self,
-        query: str,
+        query: str | None = None,
         k: int = 10,
         *,
         max_tokens: int | None = 2000,
         count_tokens: TokenCounter = estimate_tokens,
         **options: Unpack[RecallOptions],
     ) -> Context:
-        """The best of `k` hits that fit in `max_tokens`, as text for a prompt."""
+        """Text for a prompt, within `max_tokens`: the pinned memories, and the best of `k` hits.
+
+        Without a query, the `k` latest memories take the place of the hits.
+        """
         budget = None if max_tokens is None else positive_int(max_tokens, "max_tokens")
-        recall = Recall(self._engine, self._namespace, k, options)
-        hits = recall.hits([query], used=False)[0]
-        lines = render(query, hits, budget, count_tokens)
-        recall.record_use(lines)
-        ranker = shipped_ranker(self._shared.coder.embedder_name())
-        return Context(joined(lines), list(lines), confidence_in(lines, hits, ranker))
+        engine = self._engine
+        return context(engine, Recall(engine, self._namespace, k, options), query, budget, count_tokens)
+
+    def why(self, query: str, id: str, k: int = 10, **options: Unpack[RecallOptions]) -> Why:
+        """Where this recall puts a memory and what made up its score, or what shut it out."""
+        row = rules.required_row(self._reader, checked_name(id, "id"))
+        return why(Recall(self._engine, self._namespace, k, options), query, self._namespace, row)
 
     def novelty(self, text: str, k: int = 3, **options: Unpack[RecallOptions]) -> Novelty:
         """How new `text` is against the memories that pass the filters, and the `k` nearest of them."""
@@ -169,7 +173,7 @@ class Memory:
     async def arecall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
         return await asyncio.to_thread(self.recall, query, k, **options)
 
-    async def acontext(self, query: str, k: int = 10, **options: Any) -> Context:
+    async def acontext(self, query: str | None = None, k: int = 10, **options: Any) -> Context:
         return await asyncio.to_thread(self.context, query, k, **options)
 
     def get(self, id: str) -> Record | None:
@@ -201,11 +205,13 @@ class Memory:
             None if limit is None else checked_count(limit, "limit"),
             checked_count(offset, "offset"),
         )
-        condition, backwards = parse_filters(filters), checked_flag(newest_first, "newest_first")
+        backwards = checked_flag(newest_first, "newest_first")
         if checked_flag(pinned, "pinned"):
-            rows = read.pinned(self._reader, condition, clock())[:: -1 if backwards else 1][offset:][:limit]
+            rows = read.pinned(self._reader, parse_filters(filters), clock())[:: -1 if backwards else 1][
+                offset:
+            ][:limit]
         else:
-            rows = read.page(self._engine, self._namespace, condition, limit, offset, backwards)
+            rows = read.page(self._engine, self._namespace, filters, limit, offset, backwards)
         return [Record(self._namespace, row) for row in rows]
 
     def sessions(self) -> Sessions:

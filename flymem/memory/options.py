@@ -42,4 +42,5 @@ class Filters(TypedDict, total=False):
 class RecallOptions(Filters, total=False):
     now: Time | None  # what "last week" in a query counts from
     namespaces: Sequence[str] | None  # search these in place of the scope's own
+    min_similarity: float | None  # leave out hits that are less like the query
     stream: Stream | bool | None  # also rank by importance and by recency of use

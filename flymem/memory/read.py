@@ -1,12 +1,12 @@
 """Reading records without a query. None of it needs the embedder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from flymem.memory.columns import rows_matching
+from flymem.index.conditions import Condition, rows_matching
 from flymem.memory.embedding import dimension_of
 from flymem.memory.engine import Engine
-from flymem.memory.filters import Condition, only_session
+from flymem.memory.filters import parse_filters
 from flymem.memory.records import Record, Session, Stats, is_live, start_of
 from flymem.memory.replacements import Chains
 from flymem.memory.times import clock, moment
@@ -16,16 +16,21 @@ from flymem.store import FORMAT, Reader, Row, Spool, Store
 def page(
     engine: Engine,
     namespace: str,
-    condition: Condition | None,
+    filters: Mapping[str, Any],
     limit: int | None,
     offset: int,
     newest_first: bool,
 ) -> list[Row]:
-    reader, session = engine.store.reader(namespace), only_session(condition)
-    if condition is None or session is not None:
+    """Live rows that pass the filters. One session, like a whole namespace, is paged by the database alone."""
+    reader, condition, session = (
+        engine.store.reader(namespace),
+        parse_filters(filters),
+        filters.get("session"),
+    )
+    if condition is None or (isinstance(session, str) and not parse_filters({**filters, "session": None})):
         return reader.page(clock(), limit, offset, newest_first, session)
     step = -1 if newest_first else 1
-    rows = reader.by_keys(engine.select(namespace, condition)[::step][offset:][:limit])[::step]
+    rows = reader.by_keys(engine.select(namespace, condition)[::step][offset:][:limit].tolist())[::step]
     # A row can have been revised since it was selected.
     now = clock()
     return [row for row in rows_matching(rows, condition) if is_live(row, now)]

@@ -1,17 +1,12 @@
 """What `Memory` returns."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from flymem.errors import DamageError
 from flymem.memory.times import moment, to_datetime
-from flymem.ranking import Ranking
-from flymem.store import Row
-
-T = TypeVar("T")
+from flymem.ranking import Signals
+from flymem.store import Row, metadata_of, sources_of
 
 _EXPORTED = (
     *("namespace", "id", "text", "speaker", "session", "at", "metadata", "expires", "kind", "importance"),
@@ -144,22 +139,20 @@ class Record:
 class Hit(Record):
     """`score` ranks one query's hits. `similarity` estimates the cosine, and compares across queries."""
 
-    __slots__ = ("parts", "position", "ranking", "score", "similarity")
+    __slots__ = ("_signals", "lift", "parts", "score", "similarity")
 
-    def __init__(
-        self, namespace: str, row: Row, score: float, similarity: float, ranking: Ranking, position: int
-    ) -> None:
+    def __init__(self, namespace: str, row: Row, score: float, similarity: float, signals: Signals) -> None:
         self.namespace = namespace
         self._row = row
+        self._signals = signals
         self.score = score
         self.similarity = similarity
-        self.ranking = ranking
-        self.position = position
+        self.lift = 0.0  # what it gained or lost by a replacement
         self.parts: dict[str, float] | None = None  # of a score that the memory stream gave
 
     def explain(self) -> dict[str, float]:
         """What each signal added to the score within the hit's namespace."""
-        return dict(self.parts) if self.parts else self.ranking.explain(self.position)
+        return (self.parts or self._signals.named()) | ({"replacement": self.lift} if self.lift else {})
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"score": self.score, "similarity": self.similarity}
@@ -195,14 +188,6 @@ class Stats:
     namespaces: dict[str, int]
 
 
-def metadata_of(row: Row) -> dict[str, Any]:
-    return _decoded(row.metadata, dict) if row.metadata else {}
-
-
-def sources_of(row: Row) -> tuple[str, ...]:
-    return tuple(_decoded(row.sources, list)) if row.sources else ()
-
-
 def is_live(row: Row, now: int) -> bool:
     return row.expires is None or row.expires > now
 
@@ -210,13 +195,6 @@ def is_live(row: Row, now: int) -> bool:
 def start_of(row: Row) -> int:
     """From when a memory holds: its `at`, or if it is undated, when it was remembered."""
     return row.created if row.instant is None else row.instant
-
-
-def _decoded(text: str, kind: type[T]) -> T:
-    with suppress(ValueError):
-        if isinstance(value := json.loads(text), kind):
-            return value
-    raise DamageError("a memory's metadata or sources are not the JSON that was written")
 
 
 def _plain(value: Any) -> Any:

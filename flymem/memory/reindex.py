@@ -4,11 +4,13 @@ Texts are embedded with no lock held, and the new codes wait outside the store. 
 them in, so an interruption at any point leaves the store as it was.
 """
 
+import math
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from flymem.embedders import Embedder
-from flymem.errors import ConflictError
+from flymem.errors import ConflictError, StoreError
+from flymem.index.sealing import seal
 from flymem.memory.embedding import Coding, coding_of, new_profile
 from flymem.memory.engine import Engine
 from flymem.memory.options import Progress
@@ -35,13 +37,16 @@ def reindex(engine: Engine, embedder: Embedder | None, code: str | None, progres
             if transaction.epoch() != old.epoch:
                 raise ConflictError("another process changed the store's embedder or code meanwhile")
             transaction.set_profile(profile)
-            for namespace in transaction.namespaces():
+            for namespace in (namespaces := transaction.namespaces()):
                 writer = transaction.writer(namespace)
                 # Only what was written since the first pass is embedded under the lock.
                 for codes in _recoded(writer, coding, scratch):
                     writer.recode(codes)
                     count += len(codes)
     engine.coder.adopt(coding, embedder)
+    with suppress(StoreError):  # The reindex is committed, and a namespace's next recall seals it too.
+        for namespace in namespaces:
+            seal(store, namespace, engine.indexes.builder_for, budget=math.inf, wait=True)
     return count
 
 

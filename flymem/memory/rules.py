@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from flymem.errors import InputError, NotFoundError
+from flymem.index.facts import encoded
 from flymem.memory import replacements
 from flymem.memory.derivation import erase_derived, is_copy
 from flymem.memory.drafts import Draft
-from flymem.memory.records import Record, is_live, metadata_of, sources_of
+from flymem.memory.records import Record, is_live
 from flymem.memory.times import clock
-from flymem.memory.values import canonical
-from flymem.store import Reader, Row, Writer
+from flymem.store import Reader, Row, Writer, metadata_of, sources_of
 
 ADDED, REVISED, UNCHANGED = range(3)
 
@@ -36,6 +36,12 @@ class StaleCodesError(Exception):
 def live_rows(reader: Reader, ids: Sequence[str]) -> dict[str, Row]:
     now = clock()
     return {id: row for id, row in reader.by_ids(ids).items() if is_live(row, now)}
+
+
+def required_row(reader: Reader, id: str) -> Row:
+    if (row := live_rows(reader, [id]).get(id)) is None:
+        raise NotFoundError(f"no memory has the id {id!r} in namespace {reader.namespace!r}")
+    return row
 
 
 def has_codes_for(old: Row | None, text: str) -> bool:
@@ -163,7 +169,7 @@ def _replacement(old: Row, draft: Draft) -> Row:
 def _differs(old: Row, new: Row) -> bool:
     if any(getattr(old, name) != getattr(new, name) for name in (*_COMPARED, "derived", "codes")):
         return True
-    return old.metadata != new.metadata and canonical(metadata_of(old)) != canonical(metadata_of(new))
+    return old.metadata != new.metadata and encoded(metadata_of(old)) != encoded(metadata_of(new))
 
 
 def _next_version(writer: Writer, old: Row, new: Row) -> Row:

@@ -53,7 +53,7 @@ class Stream:
                 "importance": self.importance * (importance_of(hit) - 1) / 9,
                 "recency": self.recency * 0.5 ** (idle / self.half_life),
             }
-            hit.score = sum(hit.parts.values())
+            hit.score, hit.lift = sum(hit.parts.values()), 0.0
         return sorted(hits, key=lambda hit: -hit.score)
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 from flymem.errors import InputError, LimitError
@@ -61,6 +62,15 @@ def checked_count(value: Any, name: str, low: int = 0, high: int = 2**62) -> int
         bounds = f"from {low} to {high}" if high < 2**62 else f"of at least {low}"
         raise InputError(f"{name} must be a whole number {bounds}, not {value!r}")
     return operator.index(value)
+
+
+def checked_similarity(value: Any) -> float:
+    """A least similarity, which is minus infinity for None."""
+    if value is None:
+        return -math.inf
+    if isinstance(value, bool) or not isinstance(value, Real) or not -1 <= float(value) <= 1:
+        raise InputError(f"min_similarity must be a number from -1 to 1, not {value!r}")
+    return float(value)
 
 
 def checked_metadata(value: Any) -> str | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from flymem.errors import ConflictError, NotFoundError
+from flymem.errors import ConflictError
 from flymem.memory import rules
 from flymem.memory.drafts import Draft, check_text
 from flymem.memory.engine import Engine
@@ -75,9 +75,7 @@ def revise(
 
 
 def _revision(reader: Reader, id: str, changes: Mapping[str, Any], if_version: int | None) -> tuple[Row, Row]:
-    old = rules.live_rows(reader, [id]).get(id)
-    if old is None:
-        raise NotFoundError(f"no memory has the id {id!r} in namespace {reader.namespace!r}")
+    old = rules.required_row(reader, id)
     if if_version is not None and old.version != checked_count(if_version, "if_version"):
         raise ConflictError(f"memory {id!r} is at version {old.version}, not {if_version}: read it again")
     # A verdict on the old text says nothing about the new one.

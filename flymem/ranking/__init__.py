@@ -3,7 +3,7 @@
 from flymem.ranking.query import Query, read_query
 from flymem.ranking.ranker import Ranker, shipped_ranker
 from flymem.ranking.reranking import RERANK_DEPTH, rerank
-from flymem.ranking.scorer import Ranking
+from flymem.ranking.scorer import Ranking, Signals
 from flymem.ranking.weights import shipped_weights
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Query",
     "Ranker",
     "Ranking",
+    "Signals",
     "read_query",
     "rerank",
     "shipped_ranker",

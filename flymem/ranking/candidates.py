@@ -10,21 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flymem.arrays import Floats, Ids
-from flymem.index.search_index import SearchIndex
-from flymem.index.timeline import (
-    DAY,
-    SESSION,
-    SPEAKER,
-    Timeline,
-)
+from flymem.arrays import Bytes, Floats, Ids
+from flymem.index.keywords import Words, distinct_words, words_of
+from flymem.index.rows import latest
+from flymem.index.snapshot import SearchIndex, count_in, rows_in
+from flymem.index.terms import NO_SESSION
 from flymem.kernels.jit import kernel
 from flymem.ranking.pool import Pool, gather
 from flymem.ranking.query import Query
 from flymem.ranking.repeats import without_repeats
 from flymem.ranking.weights import Reading
-from flymem.retrievers import BM25Retriever
-from flymem.retrievers.bm25_kernels import Documents
 
 DEPTH = 20
 """How many memories each search puts forward, unless more hits are asked for."""
@@ -49,112 +44,109 @@ class Candidates(NamedTuple):
 
 
 def candidates_for(
-    query: Query, vector: Floats, index: SearchIndex, reading: Reading, k: int, allowed: Ids | None
+    query: Query,
+    vector: Floats,
+    index: SearchIndex,
+    reading: Reading,
+    k: int,
+    allowed: Bytes | None,
+    also: Ids,
 ) -> Candidates:
-    """`allowed` is ascending. Other memories can be in the pool as context, and are marked."""
-    timeline, depth = index.timeline, max(k, DEPTH)
+    """`allowed` holds only indexed rows. Others can be in the pool as context, and are marked.
+
+    The rows in `also` join the pool whether or not a search finds them.
+    """
+    depth, among = max(k, DEPTH), index.everything if allowed is None else allowed
     # A name that is all over the store would fill the keyword hits with greetings.
-    rare = query.speakers if query.spoken < _RARE_SPEAKER else []
-    terms = index.words.numbered(query.terms + query.names if rare else query.terms)
-    near, more_near = without_repeats(partial(index.nearest, vector), timeline, max(k, 3 * DEPTH), allowed)
-    matching, more_matching = without_repeats(partial(index.words.matching, terms), timeline, depth, allowed)
-    last = _last_time(query, timeline, allowed)
-    focused = _focused(query, rare, last, vector, index, reading, allowed)
-    second = _second_search(near, matching, index.words, allowed)
+    rare = query.speakers if query.spoken < _RARE_SPEAKER else _NO_IDS
+    terms = query.terms if len(rare) else query.terms[: len(query.keywords)]
+    near, more_near = without_repeats(partial(index.nearest, vector), index, max(k, 3 * DEPTH), allowed)
+    matching, more_matching = without_repeats(partial(index.matching, terms), index, depth, allowed)
+    last = _last_time(query, index, among)
+    focused = _focused(query, rare, last, vector, index, reading, among)
+    second = _second_search(near, matching, index, allowed)
     core = [near[:DEPTH], matching[:DEPTH], focused]
-    seeds = np.concatenate([*core, near[DEPTH:], matching[DEPTH:], second, more_near, more_matching])
-    pool = gather(
-        timeline.keys,
-        timeline.columns,
-        seeds,
-        sum(map(len, core)),
-        _NO_IDS if allowed is None else allowed,
-        allowed is not None,
-    )
-    if query.last_time:
-        pool["last_time"] = np.isin(pool["key"], timeline.keys[last])
-    return Candidates(pool, len(index) if allowed is None else len(allowed))
+    seeds = np.concatenate([*core, near[DEPTH:], matching[DEPTH:], second, more_near, more_matching, also])
+    pool = gather(index.columns, seeds, sum(map(len, core)), among)
+    if query.last_time and last is not None:
+        rows = pool["row"][:-1]
+        pool["last_time"][:-1] = last[rows >> 3] >> (rows & 7) & 1
+    return Candidates(pool, len(index) if allowed is None else count_in(allowed))
 
 
-def _last_time(query: Query, timeline: Timeline, allowed: Ids | None) -> Ids:
+def _last_time(query: Query, index: SearchIndex, among: Bytes) -> Bytes | None:
     """The rows of the last session or day, or of the last days for "lately".
 
     A session of today may be the present one, so the one before it counts too.
     """
-    if not (query.last_time or query.lately):
-        return _NO_IDS
-    rows = timeline.rows_of(timeline.keys if allowed is None else allowed)
-    days, sessions = timeline.columns[DAY, rows], timeline.columns[SESSION, rows]
-    wanted = np.zeros(len(rows), bool)
-    if query.lately and len(rows):
-        wanted = days > days.max() - DAYS_LATELY
+    if not (query.last_time or query.lately) or not among.any():
+        return None
+    wanted = index.no_rows()
+    if query.lately:
+        _, day, _ = latest(index.columns, among)
+        wanted |= index.during(day - DAYS_LATELY + 1, day)
     for _ in range(2 if query.last_time else 0):
-        if len(left := np.flatnonzero(~wanted)[::-1]):
-            last = left[days[left].argmax()]
-            wanted |= sessions == sessions[last] if sessions[last] >= 0 else days == days[last]
-            if days[last] != query.today:
-                break
-    return rows[wanted]
+        found, day, session = latest(index.columns, among & ~wanted)
+        if found:
+            wanted |= index.during(day, day) if session == NO_SESSION else index.holding(np.array([session]))
+        if day != query.today:
+            break
+    return wanted & among
 
 
 def _focused(
     query: Query,
-    speakers: list[int],
-    last: Ids,
+    speakers: Ids,
+    last: Bytes | None,
     vector: Floats,
     index: SearchIndex,
     reading: Reading,
-    allowed: Ids | None,
+    among: Bytes,
 ) -> Ids:
     """The nearest memories of a named period or speaker, which a search of the whole may not reach."""
-    if not (len(query.periods) or speakers or len(last)):
+    timed, no_topic = len(query.periods) or last is not None, query.kind.no_topic
+    if not (timed or len(speakers)):
         return _NO_IDS
-    timeline, no_topic = index.timeline, query.kind.no_topic
-    days = timeline.columns[DAY, : len(timeline.keys)]
-    wanted = np.full(len(days), not (len(query.periods) or len(last)))
-    wanted[last] = True
+    wanted = (index.no_rows() if timed else index.everything) if last is None else last
     for first, end in query.periods.tolist():
-        wanted |= (days >= first) & (days <= end + DAYS_TO_TELL * (no_topic < 0.5))
-    if speakers:
-        # For a few values, "sort" makes one vectorised comparison each; the default builds a table.
-        wanted &= np.isin(timeline.columns[SPEAKER, : len(days)], np.array(speakers, np.int32), kind="sort")
-    keys: Ids = timeline.keys[wanted]
-    if 2 * len(keys) > len(timeline) and no_topic < 0.5:
+        wanted = wanted | index.during(first, end + DAYS_TO_TELL * (no_topic < 0.5))
+    wanted = wanted & (index.holding(speakers) if len(speakers) else index.everything)
+    if 2 * count_in(wanted) > len(index) and no_topic < 0.5:
         return _NO_IDS
-    if allowed is not None:
-        keys = keys[np.isin(keys, allowed, assume_unique=True)]
-    if len(keys) <= 2 * DEPTH:
-        return keys
+    if count_in(wanted := wanted & among) <= 2 * DEPTH:
+        return rows_in(wanted)
     if len(reading.directions):
         vector = vector + 2 * no_topic * reading.directions[1]
-    return without_repeats(partial(index.nearest, vector), timeline, DEPTH, keys)[0]
+    return without_repeats(partial(index.nearest, vector), index, DEPTH, wanted)[0]
 
 
-def _second_search(near: Ids, matching: Ids, words: BM25Retriever, allowed: Ids | None) -> Ids:
+def _second_search(near: Ids, matching: Ids, index: SearchIndex, allowed: Bytes | None) -> Ids:
     """What shares the rarest words of the first hits."""
     if len(near) < DEPTH:
         return _NO_IDS
-    first = np.array([key for key in near[:2].tolist() + matching[:1].tolist() if key >= 0])
-    common = max(int(_RARE_SHARE * len(words)), DEPTH)
-    return words.matching(_rare_terms(words.documents, words.rows_of(first), common), _SECOND_DEPTH, allowed)
+    first = np.array([row for row in near[:2].tolist() + matching[:1].tolist() if row >= 0])
+    words = distinct_words(words_of(index.columns, first), np.arange(len(first)))
+    rare = _rare_terms(words, index.frequencies(words[1]), max(int(_RARE_SHARE * len(index)), DEPTH))
+    return index.matching(rare, _SECOND_DEPTH, allowed)
 
 
 @kernel
-def _rare_terms(documents: Documents, rows: Ids, common: int) -> Ids:
-    """Of each row, the rarest terms that another memory holds too. Terms that tie stay or go together."""
-    found, count = np.empty(_RARE_TERMS * len(rows), np.int64), 0
-    for row in rows:
-        terms = documents.terms[documents.starts[row] : documents.starts[row + 1]]
-        rarest = np.full(_RARE_TERMS + 1, common, np.int64)
-        for term in terms:
-            frequency, at = documents.frequencies[term], _RARE_TERMS
+def _rare_terms(words: Words, frequencies: Ids, common: int) -> Ids:
+    """Of each memory, the rarest terms that another holds too. Terms that tie stay or go together."""
+    starts, terms = words
+    found, count, rarest = np.empty(len(terms), np.int64), 0, np.empty(_RARE_TERMS + 1, np.int64)
+    for number in range(len(starts) - 1):
+        for at in range(len(rarest)):
+            rarest[at] = common
+        for place in range(starts[number], starts[number + 1]):
+            frequency, at = frequencies[place], _RARE_TERMS
             if 1 < frequency < rarest[at]:
                 while at and rarest[at - 1] > frequency:
                     rarest[at] = rarest[at - 1]
                     at -= 1
                 rarest[at] = frequency
-        for term in terms:
-            if 1 < documents.frequencies[term] < rarest[_RARE_TERMS]:
-                found[count] = term
+        for place in range(starts[number], starts[number + 1]):
+            if 1 < frequencies[place] < rarest[_RARE_TERMS]:
+                found[count] = terms[place]
                 count += 1
     return found[:count]

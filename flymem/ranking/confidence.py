@@ -35,7 +35,7 @@ def clues(ranking: Ranking, rendered: Sequence[int]) -> dict[str, float]:
     others = pool["cosine"][pool["core"]]
     usual = float(others.sum() - others.max()) / (len(others) - 1) if len(others) > 1 else 0.1
     topical, native = 1 - kind.no_topic, 1 - kind.foreign
-    terms = max(len(query.terms), 1)
+    terms = max(len(query.keywords), 1)
     return {
         "bias": 1.0,
         "similarity": similarity * topical * native,

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.index.search_index import READING_SHIFTS, READING_STEPS, SearchIndex, best_of_pieces, piece_ids
-from flymem.index.timeline import NO_DAY
+from flymem.index.keywords import Words, distinct_words, words_of
+from flymem.index.snapshot import SearchIndex
+from flymem.index.terms import NO_DAY, speaker_terms
+from flymem.kernels.bm25 import gain, inverse_frequency, length_weight
 from flymem.kernels.jit import inlined, kernel
-from flymem.kernels.simd import prefetch
+from flymem.kernels.tables import first_place, place_in, table_for
 from flymem.ranking.candidates import LEADS, Candidates
-from flymem.ranking.pool import Pool, first_place, place_in, table_for
+from flymem.ranking.pool import Pool
 from flymem.ranking.query import Kind, Query
 from flymem.ranking.weights import Reading
-from flymem.retrievers.bm25_kernels import K1, B, Documents, count_in, inverse_frequencies
 
-_ASSISTANTS = ("assistant", "Assistant", "ai", "AI", "model", "bot", "agent")
+_ASSISTANTS = speaker_terms(["assistant", "Assistant", "ai", "AI", "model", "bot", "agent"])
 _SIEVE = 1023
 
 
@@ -38,36 +39,70 @@ class Matches(NamedTuple):
 
 
 def match(query: Query, vector: Floats, found: Candidates, index: SearchIndex, reading: Reading) -> Matches:
-    pool, words, speakers = found.pool, index.words, index.timeline.speakers
-    keys, pieces = pool["key"][:-1].copy(), pool["pieces"][:-1].astype(np.int64)
-    ids, rows = piece_ids(keys, pieces), words.rows_of(keys)
-    cosines = best_of_pieces(index.codes.scores(vector[None], ids), pieces)[0]
-    _match_meaning(pool, cosines, reading.scales, 1.0 - query.kind.no_topic)
-    terms = words.numbered(query.terms + query.names)
-    codes = {term: 1 << bit for bit, term in enumerate(query.terms) if not term.isalpha()}
-    exact = sum(bit for term, bit in codes.items() if sum(term in code for code in codes) == 1)
-    shares = _match_keywords(
-        pool, words.documents, rows, terms, len(query.terms), exact, len(words), words.mean_length
+    pool, codes, words = (
+        found.pool,
+        _codes_of(found.pool),
+        words_of(index.columns, found.pool["row"][:-1].copy()),
     )
-    _match_sessions(
-        pool, np.array(query.speakers, np.int64), np.array(speakers.numbers(_ASSISTANTS), np.int64)
+    asked = np.concatenate([vector[None], reading.directions]) if len(reading.directions) else vector[None]
+    _match_meaning(
+        pool,
+        _best_of_pieces(index.codes.scores(asked, codes), pool),
+        reading.scales,
+        1.0 - query.kind.no_topic,
     )
+    odd = {word: 1 << bit for bit, word in enumerate(query.keywords) if not word.isalpha()}
+    exact = sum(bit for word, bit in odd.items() if sum(word in other for other in odd) == 1)
+    frequencies = index.frequencies(query.terms[: len(query.keywords)])
+    shares = _match_keywords(pool, words, query.terms, frequencies, exact, len(index), index.mean_length)
+    _match_sessions(pool, query.speakers, _ASSISTANTS)
     kind = reading.kind_of(query.kind, vector, found.searched)
     leads = _leads(pool, kind.foreign)
-    likeness = best_of_pieces(index.codes.scores(index.codes.vectors(keys[leads]), ids), pieces)
-    overlap = _compare_with_leads(pool, words.documents, rows, leads, likeness, len(words))
+    vectors, theirs = index.codec.unpack(index.codes.codes(pool["code"][leads])), distinct_words(words, leads)
+    likeness = _best_of_pieces(index.codes.scores(vectors, codes), pool)
+    overlap = _compare_with_leads(
+        pool, words, leads, theirs, index.frequencies(theirs[1]), likeness, len(index)
+    )
     return Matches(query, kind, found.searched, pool, shares, leads, likeness, overlap)
 
 
 @kernel
-def _match_meaning(pool: Pool, cosines: Floats, scales: Floats, topical: float) -> None:
-    """Note each cosine, and what the index read off each code.
+def _codes_of(pool: Pool) -> Ids:
+    """The place of the code of each piece of each candidate."""
+    count = 0
+    for entry in pool:
+        count += entry["pieces"]
+    codes, count = np.empty(count, np.int64), 0
+    for entry in pool:
+        for piece in range(entry["pieces"]):
+            codes[count] = entry["code"] + piece
+            count += 1
+    return codes
+
+
+@kernel
+def _best_of_pieces(scores: Floats, pool: Pool) -> Floats:
+    """From rows of scores in the order of `_codes_of`, each candidate's highest."""
+    best = np.empty((len(scores), len(pool) - 1), np.float32)
+    for row in range(len(scores)):
+        first = 0
+        for at in range(len(pool) - 1):
+            highest = np.float32(-np.inf)
+            for code in range(first, first + pool[at]["pieces"]):
+                highest = max(highest, scores[row, code])
+            best[row, at], first = highest, first + pool[at]["pieces"]
+    return best
+
+
+@kernel
+def _match_meaning(pool: Pool, measured: Floats, scales: Floats, topical: float) -> None:
+    """Note each cosine with the query, and with the reading's directions if `measured` has rows for them.
 
     The unit of `meaning` lies between the pool's spread, which alone would blow up noise in a tiny store,
     and its distance from a perfect match. Both shrink alike for a model whose vectors share a narrow cone.
     It counts as far as the query is `topical`: nearness to "what did we say?" tells nothing.
     """
-    size, total, squares = 0, 0.0, 0.0
+    cosines, size, total, squares = measured[0], 0, 0.0, 0.0
     for at, cosine in enumerate(cosines):
         if pool[at]["core"]:
             size, total, squares = size + 1, total + cosine, squares + float(cosine) ** 2
@@ -77,53 +112,48 @@ def _match_meaning(pool: Pool, cosines: Floats, scales: Floats, topical: float) 
     for at, cosine in enumerate(cosines):
         entry = pool[at]
         entry["cosine"], entry["meaning"] = min(max(cosine, -1), 1), topical * (cosine - mean) / unit
-        entry["change"] = _read(entry["traits"] >> READING_SHIFTS[0], scales[0])
-        entry["substance"] = _read(entry["traits"] >> READING_SHIFTS[1], scales[1])
+        entry["change"] = _read(measured[1, at] if len(measured) > 1 else 0.0, scales[0])
+        entry["substance"] = _read(measured[2, at] if len(measured) > 2 else 0.0, scales[1])
 
 
 @inlined
-def _read(byte: int, scale: Floats) -> float:
-    return 1 / (1 + math.exp(-scale[0] * np.int8(byte & 255) / READING_STEPS - scale[1]))
+def _read(cosine: float, scale: Floats) -> float:
+    return 1 / (1 + math.exp(-scale[0] * cosine - scale[1]))
 
 
 @kernel
 def _match_keywords(
-    pool: Pool,
-    documents: Documents,
-    rows: Ids,
-    terms: Ids,
-    keywords: int,
-    exact: int,
-    live: int,
-    mean_length: float,
+    pool: Pool, words: Words, asked: Ids, frequencies: Ids, exact: int, live: int, mean_length: float
 ) -> Floats:
-    """BM25 over the first `keywords` terms. The others are speakers' names, and are only noted.
+    """BM25 over the terms `asked` that have `frequencies`. The others are speakers' names, and are only noted.
 
     `exact` has the bits of codes and versions, but not of their parts. Returns `Matches.shares`.
     """
-    idf = inverse_frequencies(documents.frequencies, terms[:keywords], live)
-    sieve = np.zeros(_SIEVE + 1, np.uint8)
-    for term in terms:
-        sieve[term & _SIEVE] |= term >= 0
-    whole, best, best_exact, held = 1e-9 + idf.sum(), 1e-9, 1e-9, 0
-    for row in rows:
-        prefetch(documents.lengths, row)
-        prefetch(documents.terms, documents.starts[row])
-        prefetch(documents.counts, documents.starts[row])
-    for at, row in enumerate(rows):
-        entry, suspect, score = pool[at], 0, 0.0
-        entry["length"] = documents.lengths[row]
-        for place in range(np.uint64(documents.starts[row]), np.uint64(documents.starts[row + 1])):
-            suspect |= sieve[documents.terms[place] & np.uint32(_SIEVE)]
-        for bit in range(len(terms) if suspect else 0):
-            count = count_in(documents, row, terms[bit])
-            if count and bit >= keywords:
-                entry["mentions"] = True
-            elif count:
-                score += idf[bit] * count / (count + K1 * (1 - B + B * entry["length"] / mean_length))
-                entry["terms"] |= 1 << bit
-                entry["exact"] = max(entry["exact"], idf[bit] * (exact >> bit & 1))
-                entry["coverage"] += idf[bit]
+    (starts, terms), keywords, sieve = words, len(frequencies), np.zeros(_SIEVE + 1, np.uint8)
+    idf, whole, best, best_exact, held = np.empty(keywords, np.float32), 1e-9, 1e-9, 1e-9, 0
+    for bit in range(keywords):
+        idf[bit] = inverse_frequency(frequencies[bit], live)
+        whole += idf[bit]
+    for term in asked:
+        sieve[term & _SIEVE] = 1
+    for at in range(len(pool) - 1):
+        entry, own, score, times = pool[at], terms[starts[at] : starts[at + 1]], 0.0, 0
+        entry["length"] = len(own)
+        for place, term in enumerate(own):
+            if not sieve[np.uint64(term & _SIEVE)]:
+                continue
+            times += 1
+            if place + 1 < len(own) and own[place + 1] == term:
+                continue
+            for bit in range(len(asked)):
+                if asked[bit] == term and bit >= keywords:
+                    entry["mentions"] = True
+                elif asked[bit] == term:
+                    score += float(gain(idf[bit], times, entry["length"], length_weight(mean_length)))
+                    entry["terms"] |= 1 << bit
+                    entry["exact"] = max(entry["exact"], idf[bit] * (exact >> bit & 1))
+                    entry["coverage"] += idf[bit]
+            times = 0
         entry["keywords"], entry["saturation"] = score, score / whole
         best, best_exact, held = max(best, score), max(best_exact, entry["exact"]), held | entry["terms"]
     total = 1e-9
@@ -132,7 +162,7 @@ def _match_keywords(
         total += idf[bit]
     for bit in range(keywords):
         idf[bit] /= total
-    for at in range(len(rows)):
+    for at in range(len(pool) - 1):
         entry = pool[at]
         entry["keywords"], entry["coverage"] = entry["keywords"] / best, entry["coverage"] / total
         entry["exact"] = (entry["exact"] / best_exact) ** 3
@@ -199,39 +229,34 @@ def _leads(pool: Pool, foreign: float) -> Ids:
 
 @kernel
 def _compare_with_leads(
-    pool: Pool, documents: Documents, rows: Ids, leads: Ids, likeness: Floats, live: int
+    pool: Pool, words: Words, leads: Ids, theirs: Words, frequencies: Ids, likeness: Floats, live: int
 ) -> Floats:
-    """Put `likeness` on its scale, in place, and return `Matches.overlap`."""
-    overlap, held = np.zeros(likeness.shape, np.float32), 0
-    for lead in leads:
-        held += documents.starts[rows[lead] + 1] - documents.starts[rows[lead]]
-    table, sieve = table_for(held), np.zeros(_SIEVE + 1, np.uint8)
-    weights, count = np.zeros((held + 1, LEADS), np.float32), 0
-    rarest = math.log(live / 2 + 1.5)
+    """Put `likeness` on its scale, in place, and return `Matches.overlap`. `theirs` are the leads' words."""
+    (starts, terms), count, held = words, len(pool) - 1, len(frequencies)
+    overlap, weights = np.zeros(likeness.shape, np.float32), np.zeros((held + 1, LEADS), np.float32)
+    table, sieve, rarest = table_for(held), np.zeros(_SIEVE + 1, np.uint8), math.log(live / 2 + 1.5)
     for number, lead in enumerate(leads):
-        for place in range(documents.starts[rows[lead]], documents.starts[rows[lead] + 1]):
-            term = documents.terms[place]
+        for place in range(theirs[0][number], theirs[0][number + 1]):
             # About 1 for a word that two memories hold, and 0 for one that all do.
-            rarity = math.log((live + 1) / documents.frequencies[term]) / rarest
-            # Whole steps add up exactly, so the order in which terms were first seen cannot count.
-            weights[first_place(table, term, count), number] = math.floor(rarity * rarity * 1024) / 1024
-            sieve[term & _SIEVE], count = 1, count + 1
+            term, rarity = theirs[1][place], math.log((live + 1) / frequencies[place]) / rarest
+            weights[first_place(table, term, place), number], sieve[term & _SIEVE] = rarity * rarity, 1
         mean = 0.0
         for cosine in likeness[number]:
             mean += cosine
-        mean /= len(rows)
+        mean /= count
         unit = max(likeness[number, lead] - mean, 0.01)
-        for at in range(len(rows)):
+        for at in range(count):
             likeness[number, at] = (likeness[number, at] - mean) / unit
             pool[at]["likeness"] += pool[lead]["lead"] * min(max(likeness[number, at], 0.0), 0.6)
-    for at, row in enumerate(rows):
-        for place in range(np.uint64(documents.starts[row]), np.uint64(documents.starts[row + 1])):
-            if sieve[documents.terms[place] & np.uint32(_SIEVE)]:
-                known = place_in(table, documents.terms[place])  # If no lead holds it, the last row: zeros.
+    for at in range(count):
+        last = -1
+        for term in terms[starts[at] : starts[at + 1]]:
+            if sieve[np.uint64(term & _SIEVE)] and term != last:
+                known, last = place_in(table, term), term  # If no lead holds it, the last row: zeros.
                 for number in range(len(leads)):
                     overlap[number, at] += weights[known, number]
     for number, lead in enumerate(leads):
-        for at, row in enumerate(rows):
-            size = (documents.lengths[row] + 8) * (documents.lengths[rows[lead]] + 8) / 256
+        for at in range(count):
+            size = (pool[at]["length"] + 8) * (pool[lead]["length"] + 8) / 256
             overlap[number, at] /= overlap[number, at] + 0.75 * math.sqrt(size)
     return overlap

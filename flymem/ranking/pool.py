@@ -5,30 +5,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flymem.arrays import Ids
-from flymem.index.timeline import (
-    AFTER,
-    BEFORE,
-    DAY,
+from flymem.arrays import Bytes, Ids
+from flymem.index import layer
+from flymem.index.rows import (
+    FIRST_CODE,
+    FIRST_ROW,
     NO_ROW,
-    PIECES,
+    PLACE,
     SESSION,
     SPEAKER,
-    TRAITS,
-    WORDING,
-    Ints,
-    place,
+    Columns,
+    label_of,
+    locate,
+    neighbours,
+    run_of,
+    value_of,
 )
 from flymem.kernels.jit import inlined, kernel
-from flymem.kernels.simd import prefetch
+from flymem.kernels.locate import has_row
+from flymem.kernels.packed import column_of, fetch
+from flymem.kernels.tables import first_place, place_in, table_for
 
 REACH = 2
 """How many turns either side of a good match join the pool."""
 
 # The last entry of a pool is blank and stands for every missing neighbour, so -1 needs no test.
 CANDIDATE = np.dtype(
-    [(name, np.int64) for name in ("key", "terms", "session_terms")]
-    + [(name, np.int32) for name in ("before", "after", "leader", "day", "speaker", "traits")]
+    [(name, np.int64) for name in ("key", "row", "code", "speaker", "session", "terms", "session_terms")]
+    + [(name, np.int32) for name in ("before", "after", "leader", "day", "traits")]
     + [(name, np.int32) for name in ("pieces", "wording")]
     + [(name, np.float32) for name in ("cosine", "meaning", "keywords", "saturation", "length")]
     + [(name, np.float32) for name in ("session_meaning", "session_keywords", "session_hits")]
@@ -56,82 +60,55 @@ Entry = Any
 
 
 @kernel
-def gather(keys: Ids, columns: Ints, seeds: Ids, core: int, allowed: Ids, filtered: bool) -> Pool:
-    """The pool of `seeds` (keys, or -1). The first `core` bring their neighbours, and set its scales."""
-    limit = min(len(keys), len(seeds) + 2 * REACH * core)
-    places, pool, rows = table_for(limit), np.zeros(limit + 1, CANDIDATE), np.empty(limit, np.int64)
-    count = 0
+def gather(columns: Columns, seeds: Ids, core: int, allowed: Bytes) -> Pool:
+    """The pool of `seeds` (rows, or -1). The first `core` bring their neighbours, and set its scales."""
+    limit = min(columns[-1, PLACE, FIRST_ROW], len(seeds) + 2 * REACH * core)
+    places, pool, count = table_for(limit), np.zeros(limit + 1, CANDIDATE), 0
+    for seed in seeds:
+        segment, row = locate(columns, seed, FIRST_ROW)
+        for which in (layer.ROW_STARTS, layer.TIME, layer.TRAITS, layer.WORDING):
+            fetch(column_of(columns, segment, which), row)
     for number, seed in enumerate(seeds):
-        if seed < 0:
-            continue
-        hit = place(keys, seed)
-        for side in (BEFORE, AFTER):
-            row = hit
+        for backwards in (True, False):
+            row = seed
             for _ in range(1 + REACH * (number < core)):
-                if row == NO_ROW or not columns[PIECES, row]:
+                if row == NO_ROW:
                     break
                 at = first_place(places, row, count)
-                rows[at], count = row, count + (at == count)
+                if at == count:
+                    _describe(pool[at], columns, row)
+                    count += 1
                 pool[at]["core"] |= number < core
-                pool[at]["hit"] |= row == hit and number < core
-                row = columns[side, row]
-    pool = pool[: count + 1]
-    _copy_columns(pool, keys, columns, rows[:count], places)
+                pool[at]["hit"] |= row == seed and number < core
+                row = pool[at]["before"] if backwards else pool[at]["after"]
+    pool, leaders = pool[: count + 1], table_for(count)
+    pool[-1]["before"] = pool[-1]["after"] = pool[-1]["key"] = -1
     for at in range(count):
-        key = pool[at]["key"]
-        nearest = place(allowed, key)
-        pool[at]["allowed"] = not filtered or (nearest < len(allowed) and allowed[nearest] == key)
+        entry = pool[at]
+        before, after = entry["before"], entry["after"]
+        entry["before"], entry["after"] = place_in(places, before), place_in(places, after)
+        entry["alone"], entry["opens"] = (
+            before == NO_ROW and after == NO_ROW,
+            before == NO_ROW and after != NO_ROW,
+        )
+        # A session's leader is its first member in the pool, and holds what its members share.
+        entry["leader"] = at if entry["alone"] else first_place(leaders, entry["session"], at)
+        entry["allowed"] = has_row(allowed, entry["row"])
     return pool
 
 
-@kernel
-def _copy_columns(pool: Pool, keys: Ids, columns: Ints, rows: Ids, places: Ints) -> None:
-    """A session's `leader` is its first member in the pool, and holds what its members share."""
-    leaders = np.full(places.shape, NO_ROW, np.int32)
-    pool[-1]["before"] = pool[-1]["after"] = pool[-1]["key"] = -1
-    for row in rows:
-        for column in range(len(columns)):
-            prefetch(columns, column * columns.shape[1] + row)
-    for at, row in enumerate(rows):
-        entry = pool[at]
-        before, after, session = columns[BEFORE, row], columns[AFTER, row], columns[SESSION, row]
-        entry["key"], entry["day"], entry["speaker"] = keys[row], columns[DAY, row], columns[SPEAKER, row]
-        entry["traits"], entry["pieces"] = columns[TRAITS, row], columns[PIECES, row]
-        entry["wording"] = columns[WORDING, row]
-        entry["before"], entry["after"] = place_in(places, before), place_in(places, after)
-        entry["alone"] = before == NO_ROW and after == NO_ROW
-        entry["opens"] = before == NO_ROW and after != NO_ROW
-        entry["leader"] = at if entry["alone"] else first_place(leaders, session, at)
-
-
-@kernel
-def table_for(count: int) -> Ints:
-    """An empty open hash table, with room for `count` pairs of a value and its place."""
-    size = 16
-    while size < 2 * count:
-        size *= 2
-    return np.full((size, 2), NO_ROW, np.int32)
-
-
 @inlined
-def first_place(table: Ints, value: int, at: int) -> int:
-    """The place that the table holds for `value`, which becomes `at` if it holds none."""
-    slot = _slot(table, value)
-    if table[slot, 0] == NO_ROW:
-        table[slot, 0], table[slot, 1] = value, at
-    return int(table[slot, 1])
-
-
-@inlined
-def place_in(table: Ints, value: int) -> int:
-    """The place that the table holds for `value`, or -1."""
-    return int(table[_slot(table, value), 1])
-
-
-@inlined
-def _slot(table: Ints, value: int) -> int:
-    """Where `value` is, or would go, in a table whose size is a power of two."""
-    slot = (np.int64(value) * 0x9E3779B1 >> 12) & (len(table) - 1)
-    while table[slot, 0] != NO_ROW and table[slot, 0] != value:
-        slot = (slot + 1) & (len(table) - 1)
-    return int(slot)
+def _describe(entry: Entry, columns: Columns, place: int) -> None:
+    """Copy what the index has of a row. Its neighbours are rows too, until the pool is complete."""
+    segment, row = locate(columns, place, FIRST_ROW)
+    first_code, end_code = run_of(columns, segment, layer.CODE_STARTS, row)
+    entry["row"], entry["key"] = place, value_of(columns, segment, layer.KEYS, row) + row
+    entry["code"], entry["pieces"] = columns[segment, PLACE, FIRST_CODE] + first_code, end_code - first_code
+    entry["day"] = value_of(columns, segment, layer.TIME, row)
+    entry["traits"] = value_of(columns, segment, layer.TRAITS, row)
+    entry["wording"] = value_of(columns, segment, layer.WORDING, row)
+    entry["speaker"], entry["session"] = (
+        label_of(columns, segment, row, SPEAKER),
+        label_of(columns, segment, row, SESSION),
+    )
+    entry["before"], entry["after"] = neighbours(columns, segment, row)

@@ -1,16 +1,17 @@
 """Step 1: read a query against one namespace, for its keywords, speakers, periods and kind."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from flymem.arrays import Ids
-from flymem.index.search_index import SearchIndex
-from flymem.retrievers import BM25Retriever
+from flymem.index.snapshot import SearchIndex
+from flymem.index.terms import hashed, speaker_terms
 from flymem.text import questions
 from flymem.text.dates import read_periods, without_spans
 from flymem.text.spelling import one_slip_from
@@ -51,10 +52,10 @@ class Query:
     text: str
     to_embed: str
     """Without slips, and in the first person if it names a speaker."""
-    terms: list[str]
-    names: list[str]
-    """The terms that named speakers."""
-    speakers: list[int]
+    keywords: list[str]
+    terms: Ids
+    """Of the keywords, and then of the words that named speakers."""
+    speakers: Ids
     spoken: float
     """The share of the namespace that those speakers said."""
     periods: Ids
@@ -69,7 +70,7 @@ def read_query(text: str, index: SearchIndex, now: datetime, is_word: IsWord) ->
     """`is_word` tells real words from slips. If it cannot, only long words are corrected, as keywords."""
     slips = _slips(text, index, is_word)
     corrected = _replaced(text, slips)
-    naming = index.timeline.speakers.named_in(corrected)
+    naming = index.speakers.named_in(corrected)
     periods, undated = read_periods(naming.topic, now.date())
     topic = without_spans(naming.topic) if periods else naming.topic
     written = chunks(topic if topic.isascii() else questions.FRAMING_UNSPACED.sub(" ", topic))
@@ -91,14 +92,16 @@ def read_query(text: str, index: SearchIndex, now: datetime, is_word: IsWord) ->
         foreign=questions.is_foreign(plain),
     )
     # "What did we talk about last week?" is not asking for the memories that say "talk" or "week".
-    keywords = [] if kind.no_topic == 1 else _rarest(terms or tokenize(topic), index.words)
+    keywords = [] if kind.no_topic == 1 else _rarest(terms or tokenize(topic), index)
+    names = [word for word in dict.fromkeys(tokenize(naming.names)) if word not in keywords][:MAX_TERMS]
+    speakers = speaker_terms(naming.speakers)
     return Query(
         text,
-        (index.timeline.speakers.named_in(text) if slips and is_word("a") is None else naming).first_person,
+        (index.speakers.named_in(text) if slips and is_word("a") is None else naming).first_person,
         keywords,
-        [term for term in dict.fromkeys(tokenize(naming.names)) if term not in keywords][:MAX_TERMS],
-        naming.speakers,
-        sum(index.timeline.speakers.uses[number] for number in naming.speakers) / (len(index) or 1),
+        hashed(keywords + names),
+        speakers,
+        int(index.frequencies(speakers).sum()) / len(index) if len(speakers) else 0.0,
         np.array([[day.toordinal() for day in period] for period in periods]) if periods else _NO_PERIODS,
         now.toordinal(),
         last_time,
@@ -109,22 +112,24 @@ def read_query(text: str, index: SearchIndex, now: datetime, is_word: IsWord) ->
 
 def _slips(text: str, index: SearchIndex, is_word: IsWord) -> dict[str, str]:
     """For words that no memory holds, the likeliest word that one does and that is a letter away."""
-    found, tried, frequency = {}, 0, index.words.frequency
+    suspects = {}
     for chunk in dict.fromkeys(chunks(text)):
-        terms = terms_of(chunk)
-        if len(terms) != 1 or frequency(terms[0]) or (word := folded(chunk)) in questions.NO_TOPIC:
-            continue
-        real = is_word(word)
-        if (len(word) < _SURE_SLIP_LETTERS if real is None else real) or index.timeline.speakers.knows(word):
-            continue
-        if spellings := one_slip_from(word):
-            stemmed = stems(spellings)
-            if known := index.words.known(stemmed):
-                held = [spelling for spelling, stem in zip(spellings, stemmed, strict=True) if stem in known]
+        if len(terms := terms_of(chunk)) == 1 and (word := folded(chunk)) not in questions.NO_TOPIC:
+            real = is_word(word)
+            if not ((len(word) < _SURE_SLIP_LETTERS if real is None else real) or index.speakers.knows(word)):
+                suspects[chunk] = terms[0]
+    found, tried = {}, 0
+    for chunk, known in zip(suspects, _frequencies(suspects.values(), index), strict=True):
+        if not known and (spellings := one_slip_from(folded(chunk))):
+            if held := list(compress(spellings, _frequencies(stems(spellings), index))):
                 found[chunk] = next(filter(is_word, held), held[0])
             if (tried := tried + 1) == _MAX_SLIPS:
                 break
     return found
+
+
+def _frequencies(stemmed: Collection[str], index: SearchIndex) -> list[int]:
+    return index.frequencies(hashed(stemmed)).tolist() if stemmed else []
 
 
 def _replaced(text: str, slips: dict[str, str]) -> str:
@@ -133,8 +138,9 @@ def _replaced(text: str, slips: dict[str, str]) -> str:
     return text
 
 
-def _rarest(terms: list[str], index: BM25Retriever) -> list[str]:
+def _rarest(terms: list[str], index: SearchIndex) -> list[str]:
     distinct = list(dict.fromkeys(terms))
     if len(distinct) <= MAX_TERMS:
         return distinct
-    return sorted(filter(index.frequency, distinct), key=index.frequency)[:MAX_TERMS]
+    frequencies = dict(zip(distinct, _frequencies(distinct, index), strict=True))
+    return sorted(filter(frequencies.get, distinct), key=frequencies.__getitem__)[:MAX_TERMS]

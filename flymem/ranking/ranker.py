@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from functools import cache
 
-from flymem.arrays import Floats, Ids
-from flymem.index.search_index import SearchIndex
+import numpy as np
+
+from flymem.arrays import Bytes, Floats, Ids
+from flymem.index.snapshot import SearchIndex
 from flymem.ranking.candidates import candidates_for
 from flymem.ranking.confidence import Models
 from flymem.ranking.matches import match
 from flymem.ranking.query import Query
 from flymem.ranking.scorer import Ranking, Scorer, WeightedSum, rank
 from flymem.ranking.weights import Reading, shipped_reading, shipped_weights
+
+_NONE = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,19 @@ class Ranker:
     calibration: Models | None
 
     def search(
-        self, query: Query, vector: Floats, index: SearchIndex, k: int, allowed: Ids | None
+        self,
+        query: Query,
+        vector: Floats,
+        index: SearchIndex,
+        k: int,
+        allowed: Bytes | None,
+        also: Ids = _NONE,
     ) -> Ranking:
-        """`allowed` is ascending. Other memories still count as context, but are never returned."""
-        found = candidates_for(query, vector, index, self.reading, k, allowed)
+        """The k best of the rows `allowed`, with those in `also` among the candidates.
+
+        Other memories still count as context, but are never returned.
+        """
+        found = candidates_for(query, vector, index, self.reading, k, allowed, also)
         return rank(match(query, vector, found, index, self.reading), self.scorer, k)
 
 

@@ -4,43 +4,46 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flymem.arrays import Floats, Ids
-from flymem.index.timeline import PIECES, WORDING, Ints, Timeline, place
+from flymem.arrays import Bytes, Floats, Ids
+from flymem.index.layer import WORDING
+from flymem.index.rows import FIRST_ROW, Columns, locate, value_of
+from flymem.index.snapshot import SearchIndex, rows_in
 from flymem.kernels.jit import kernel
-from flymem.ranking.pool import Pool, first_place, table_for
+from flymem.kernels.tables import first_place, table_for
+from flymem.ranking.pool import Pool
 from flymem.text.traits import SPECIFIC, TELLS_CHANGE
 
-Search = Callable[[int, Ids | None], Ids]
-"""From a depth and the keys allowed to that many keys, best first and padded with -1."""
+Search = Callable[[int, Bytes | None], Ids]
+"""From a depth and the rows allowed to that many rows, best first and padded with -1."""
 
 _WIDENING = 8
 _REWORDED = 0.8  # the likeness from which a memory may only say a lead again
 _REWORDINGS_KEPT = 3
 
 
-def without_repeats(search: Search, timeline: Timeline, depth: int, among: Ids | None) -> tuple[Ids, Ids]:
+def without_repeats(search: Search, index: SearchIndex, depth: int, among: Bytes | None) -> tuple[Ids, Ids]:
     """The best memories that say different things, looking deeper if need be; and the best as found."""
     best = found = search(depth, among)
-    distinct = _distinct(timeline.keys, timeline.columns, found)
+    distinct = _distinct(index.columns, found)
     if found[-1] >= 0 and 4 * len(distinct) < 3 * depth:
         found = search(_WIDENING * depth, among)
-        distinct = _distinct(timeline.keys, timeline.columns, found)
+        distinct = _distinct(index.columns, found)
         if found[-1] >= 0 and 2 * len(distinct) < depth:
-            keys = timeline.keys if among is None else among
-            distinct = search(depth, np.sort(_distinct(timeline.keys, timeline.columns, keys)))
+            rows = rows_in(index.everything if among is None else among)
+            distinct = search(depth, index.bitmap_of(_distinct(index.columns, rows)))
     return distinct[:depth], best
 
 
 @kernel
-def _distinct(keys: Ids, columns: Ints, found: Ids) -> Ids:
+def _distinct(columns: Columns, found: Ids) -> Ids:
     """One of each speaker's copies of a wording, the last remembered, in the place of the first found."""
     table = table_for(len(found))
     kept, count = np.empty(len(found), np.int64), 0
-    for key in found:
-        row = place(keys, key)
-        if key >= 0 and columns[PIECES, row]:
-            first = first_place(table, columns[WORDING, row], count)
-            kept[first] = key if first == count else max(kept[first], key)
+    for place in found:
+        if place >= 0:
+            segment, row = locate(columns, place, FIRST_ROW)
+            first = first_place(table, value_of(columns, segment, WORDING, row), count)
+            kept[first] = place if first == count else max(kept[first], place)
             count += first == count
     return kept[:count]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -82,9 +82,25 @@ def _weighed(pool: Pool, values: Floats, settings: Ids, sums: Floats, two_way: M
     return parts, scores
 
 
+class Signals(NamedTuple):
+    """What makes up one hit's score. It shares nothing with the pool, so that can be freed."""
+
+    names: Sequence[str]
+    parts: bytes  # float32
+    score: float  # their sum, less what it lost as a repeat
+    reranked: float
+
+    def named(self) -> dict[str, float]:
+        """What each signal added, leaving out those that added nothing."""
+        named = dict(zip(self.names, np.frombuffer(self.parts, np.float32).tolist(), strict=True))
+        lost = self.score - sum(named.values())
+        named |= {"repeat": lost if lost < -0.5 else 0.0, "reranker": self.reranked}
+        return {name: part for name, part in named.items() if part}
+
+
 @dataclass(slots=True)
 class Ranking:
-    """The result of one search. It holds its own copy of what it needs, so later writes do not touch it."""
+    """The result of one search."""
 
     matches: Matches
     places: Ids
@@ -94,7 +110,8 @@ class Ranking:
     parts: Floats
     pool_scores: Floats
     """Of every candidate, with what it lost as a repeat, and minus infinity if a filter excludes it."""
-    reranked: Floats | None = None
+    order: Ids
+    """The places of all the candidates that are allowed, best first."""
 
     @property
     def keys(self) -> Ids:
@@ -104,20 +121,22 @@ class Ranking:
     def similarities(self) -> Floats:
         return self.matches.pool["cosine"][self.places]
 
-    def explain(self, position: int) -> dict[str, float]:
-        """What each signal added to the hit's score, leaving out those that added nothing."""
-        place = self.places[position]
-        named = dict(zip(self.names, self.parts[place].tolist(), strict=True))
-        if (lost := float(self.pool_scores[place]) - sum(named.values())) < -0.5:
-            named["repeat"] = lost
-        if self.reranked is not None:
-            named["reranker"] = float(self.reranked[position])
-        return {name: part for name, part in named.items() if part}
+    def signals(self) -> list[Signals]:
+        own = self.pool_scores[self.places]
+        parts, size = self.parts[self.places].tobytes(), self.parts[0].nbytes if len(own) else 0
+        return [
+            Signals(self.names, parts[at * size : (at + 1) * size], *scores)
+            for at, scores in enumerate(zip(own.tolist(), (self.scores - own).tolist(), strict=True))
+        ]
+
+    def of(self, places: Ids) -> "Ranking":
+        """With other candidates as its hits."""
+        return replace(self, places=places, scores=self.pool_scores[places])
 
     def boosted(self, boosts: Floats) -> "Ranking":
         scores = self.scores + boosts
         order = np.argsort(-scores, kind="stable")
-        return replace(self, places=self.places[order], scores=scores[order], reranked=boosts[order])
+        return replace(self, places=self.places[order], scores=scores[order])
 
 
 def rank(matches: Matches, scorer: Scorer, k: int) -> Ranking:
@@ -126,8 +145,8 @@ def rank(matches: Matches, scorer: Scorer, k: int) -> Ranking:
     scores = _totals(parts, pool)
     # In a list or a period, memories that are much alike are what was asked for.
     rewordings = matches.likeness[: 0 if max(kind.several, kind.period, kind.foreign) > 0.5 else None]
-    places = repeats_last(pool, np.lexsort((pool["key"][:-1], -scores)), scores, rewordings)[:k]
-    return Ranking(matches, places, scores[places], scorer.names, parts, scores)
+    order = repeats_last(pool, np.lexsort((pool["key"][:-1], -scores)), scores, rewordings)
+    return Ranking(matches, order[:k], scores[order[:k]], scorer.names, parts, scores, order)
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.index.timeline import NO_DAY
+from flymem.index.terms import NO_DAY
 from flymem.kernels.jit import all_of, inlined, kernel
 from flymem.ranking.candidates import DAYS_LATELY, DAYS_TO_TELL
 from flymem.ranking.pool import Entry, Pool

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flymem.arrays import Floats, Ids
-from flymem.index.timeline import NO_DAY
+from flymem.index.terms import NO_DAY
 from flymem.kernels.jit import inlined, kernel
 from flymem.ranking.pool import Entry, Pool
 from flymem.text.traits import ENDS_ASKING, SPECIFIC, TELLS_CHANGE

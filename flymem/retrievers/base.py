@@ -91,12 +91,6 @@ def nothing_found(queries: int, k: int) -> Results:
     return results
 
 
-def best_of(ids: Ids, scores: Floats, k: int) -> Results:
-    """The best k of each row of candidates, where padding scores -inf."""
-    order = np.lexsort((ids, -scores), axis=1)[:, :k]
-    return Results(np.take_along_axis(ids, order, 1), np.take_along_axis(scores, order, 1))
-
-
 def new_ids(ids: ArrayLike, count: int) -> Ids:
     """The ids of `count` entries that are being added."""
     checked = as_ids(ids)

@@ -67,20 +67,6 @@ class BM25Retriever(RowRetriever):
         """The terms' numbers in `documents`, until the next change. One that was never added is -1."""
         return np.array([self._vocabulary.get(term, -1) for term in terms], np.int64)
 
-    def frequency(self, term: str) -> int:
-        """How many texts hold the term."""
-        number = self._vocabulary.get(term)
-        return 0 if number is None else int(self.documents.frequencies[number])
-
-    def known(self, terms: Iterable[str]) -> set[str]:
-        """Those of the terms that some text holds."""
-        return set(filter(self.frequency, self._vocabulary.keys() & terms))
-
-    def matching(self, terms: Ids, k: int, allowed: Ids | None) -> Ids:
-        """The ids that `search` would give for a text of these numbered terms."""
-        ids: Ids = self._best([terms], k, allowed).ids[0]
-        return ids
-
     def _queries(self, given: Iterable[str]) -> list[list[str]]:
         return list(map(tokenize, as_texts(given)))
 
@@ -130,9 +116,9 @@ class BM25Retriever(RowRetriever):
         self._postings.catch_up(self._count, self._read)
 
     def _search(
-        self, queries: list[list[str] | Ids], mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
+        self, queries: list[list[str]], mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
     ) -> None:
         index = self.documents, self._postings.lists, self._count, len(self), self.mean_length
         for at, query in enumerate(queries):
-            terms = self.numbered(query) if isinstance(query, list) else query
+            terms = self.numbered(query)
             bm25_kernels.search(*index, terms, self._rows.ids, mask, best_ids[at], best_scores[at])

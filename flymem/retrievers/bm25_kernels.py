@@ -1,7 +1,4 @@
-"""BM25 over rows of terms, with Lucene's formula: the sum over the query's terms of
-
-ln(1 + (N - df + 0.5) / (df + 0.5)) * tf / (tf + K1 * (1 - B + B * length / mean length)).
-"""
+"""BM25 over rows of terms that can be added to and removed."""
 
 from typing import NamedTuple
 
@@ -10,12 +7,10 @@ from numpy.typing import NDArray
 
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.kernels import top_k
+from flymem.kernels.bm25 import MOST_TIMES, gain, inverse_frequency, length_weight
 from flymem.kernels.jit import inlined, kernel, signed
 from flymem.kernels.locate import has_row
 from flymem.kernels.postings import SEGMENT_ROWS, Lists, Terms, run_of
-
-K1 = 1.2
-B = 0.75
 
 _ROWS_READ_FOR_A_POSTING = 16  # With fewer postings than this, revisiting them beats reading every row.
 
@@ -23,7 +18,7 @@ _ROWS_READ_FOR_A_POSTING = 16  # With fewer postings than this, revisiting them 
 class Documents(NamedTuple):
     starts: Ids  # each row's first entry, and one past the last
     terms: Terms  # distinct and ascending within a row
-    counts: Bytes  # up to 255, past which a count barely moves the score
+    counts: Bytes  # up to MOST_TIMES
     lengths: Floats
     frequencies: NDArray[np.int32]  # how many live rows hold each term
 
@@ -42,7 +37,7 @@ def count_terms(keys: Ids, rows: int) -> tuple[Ids, Terms, Bytes]:
             terms[filled] = keys[at] & 0xFFFFFFFF
             filled += 1
             ends[keys[at] >> 32] = filled
-        counts[filled - 1] = min(counts[filled - 1] + 1, 255)
+        counts[filled - 1] = min(counts[filled - 1] + 1, MOST_TIMES)
     for row in range(1, rows):
         ends[row] = max(ends[row], ends[row - 1])
     return ends, terms[:filled], counts[:filled]
@@ -60,24 +55,16 @@ def tally(documents: Documents, rows: Ids, change: int) -> int:
 
 
 @kernel
-def inverse_frequencies(frequencies: NDArray[np.int32], terms: Ids, live: int) -> Floats:
+def _inverse_frequencies(frequencies: NDArray[np.int32], terms: Ids, live: int) -> Floats:
     """A term of -1 is in no row."""
     weights = np.empty(len(terms), np.float32)
     for at in range(len(terms)):
-        frequency = frequencies[terms[at]] if terms[at] >= 0 else 0
-        weights[at] = np.log(1 + (live - frequency + 0.5) / (frequency + 0.5))
+        weights[at] = inverse_frequency(frequencies[terms[at]] if terms[at] >= 0 else 0, live)
     return weights
 
 
 @inlined
-def _gain(weight: float, count: int, length: float, per_length: np.float32) -> float:
-    return float(
-        weight * np.float32(count) / (np.float32(count) + (np.float32(K1 * (1 - B)) + per_length * length))
-    )
-
-
-@inlined
-def count_in(documents: Documents, row: int, term: int) -> int:
+def _count_in(documents: Documents, row: int, term: int) -> int:
     at, size = documents.starts[row], documents.starts[row + 1] - documents.starts[row]
     while size > 1:
         half = size >> 1
@@ -109,18 +96,15 @@ def _score(
     """Adds in the query's order, as the postings do, so that both ways give the very same float."""
     score = np.float32(0)
     for at in range(len(terms) if _may_match(documents, row, sieve) else 0):
-        count = count_in(documents, row, terms[at])
+        count = _count_in(documents, row, terms[at])
         if count:
-            score += np.float32(_gain(weights[at], count, documents.lengths[row], per_length))
+            score += gain(weights[at], count, documents.lengths[row], per_length)
     return score
 
 
 @kernel
 def score_rows(documents: Documents, rows: Ids, terms: Ids, live: int, mean_length: float) -> Floats:
-    weights, per_length = (
-        inverse_frequencies(documents.frequencies, terms, live),
-        np.float32(K1 * B / mean_length),
-    )
+    weights, per_length = _inverse_frequencies(documents.frequencies, terms, live), length_weight(mean_length)
     scores, sieve = np.empty(len(rows), np.float32), np.empty(1024, np.uint8)
     _sieve(terms, sieve)
     for at in range(len(rows)):
@@ -142,10 +126,7 @@ def search(
     best_scores: Floats,
 ) -> None:
     """One query. A row that holds none of its terms is not a result."""
-    weights, per_length = (
-        inverse_frequencies(documents.frequencies, terms, live),
-        np.float32(K1 * B / mean_length),
-    )
+    weights, per_length = _inverse_frequencies(documents.frequencies, terms, live), length_weight(mean_length)
     scores = np.zeros(min(lists.sealed_rows, SEGMENT_ROWS), np.float32)
     runs = np.empty((len(terms), 2), np.uint64)
     top_k.start(best_ids, best_scores)
@@ -157,7 +138,7 @@ def search(
             runs[at, 0], runs[at, 1], postings = start, stop, postings + signed(stop - start)
             for posting in range(start, stop):
                 hit = lists.rows[posting]
-                scores[hit] += np.float32(_gain(weights[at], lists.counts[posting], lengths[hit], per_length))
+                scores[hit] += gain(weights[at], lists.counts[posting], lengths[hit], per_length)
         if postings * _ROWS_READ_FOR_A_POSTING > count:
             top_k.offer_rows(best_ids, best_scores, scores, first, count, ids, mask, 0.0)
             for row in range(count):

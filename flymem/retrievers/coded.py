@@ -40,18 +40,10 @@ class CodeRetriever(RowRetriever):
 
     def score(self, vector: ArrayLike, ids: ArrayLike) -> Floats:
         """What a search with this one vector would give these ids."""
-        scores: Floats = self.scores(as_matrix(np.asarray(vector).reshape(1, -1), self.codec.dim), ids)[0]
+        query = as_matrix(np.asarray(vector).reshape(1, -1), self.codec.dim)
+        with self._lock:
+            scores: Floats = self._index.scores(query, self.rows_of(ids))[0]
         return scores
-
-    def scores(self, queries: Floats, ids: ArrayLike) -> Floats:
-        """`score` for each of several vectors that are known to be sound."""
-        with self._lock:
-            return self._index.scores(queries, self.rows_of(ids))
-
-    def vectors(self, ids: Ids) -> Floats:
-        """Roughly the directions that these ids were added with."""
-        with self._lock:
-            return self.codec.unpack(self._index.codes(self.rows_of(ids)))
 
     def _entries(self, given: ArrayLike) -> Bytes:
         vectors = shaped(given, self.codec.dim)

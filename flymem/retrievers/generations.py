@@ -17,7 +17,8 @@ from flymem.codes.anchors import AnchorFitter, anchor_count
 from flymem.codes.base import MAX_DIM, bounded
 from flymem.codes.compact import Compact, rotation_for
 from flymem.errors import InputError
-from flymem.retrievers.base import Results, Retriever, best_of, new_ids, nothing_found
+from flymem.kernels.top_k import best_of
+from flymem.retrievers.base import Results, Retriever, new_ids, nothing_found
 from flymem.retrievers.coded import CodeRetriever
 from flymem.retrievers.lock import SharedLock
 
@@ -110,4 +111,6 @@ class GenerationalRetriever(Retriever):
             return found[0]
         if not found:
             return nothing_found(len(row_lengths(shaped(self._needed(texts, vectors)))), k)
-        return best_of(np.hstack([one.ids for one in found]), np.hstack([one.scores for one in found]), k)
+        return Results(
+            *best_of(np.hstack([one.ids for one in found]), np.hstack([one.scores for one in found]), k)
+        )

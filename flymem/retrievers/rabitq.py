@@ -9,7 +9,8 @@ import numpy as np
 from flymem.arrays import Bytes, Floats, Ids
 from flymem.errors import InputError
 from flymem.extras import require
-from flymem.retrievers.base import SPARE_FOR_TIES, best_of
+from flymem.kernels.top_k import best_of
+from flymem.retrievers.base import SPARE_FOR_TIES
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _FEWEST_FOR_A_CENTRE = 16

@@ -92,9 +92,7 @@ class RowRetriever(Retriever):
         k: int = 10,
         allowed: ArrayLike | None = None,
     ) -> Results:
-        return self._best(self._queries(self._needed(texts, vectors)), k, allowed)
-
-    def _best(self, queries: Any, k: int, allowed: ArrayLike | None) -> Results:
+        queries = self._queries(self._needed(texts, vectors))
         results = new_results(len(queries), k)
         with self._lock:
             rows = self._rows

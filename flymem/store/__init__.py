@@ -3,7 +3,7 @@
 from flymem.store.changelog import random_version
 from flymem.store.location import InRam, Location, as_path, open_store
 from flymem.store.reader import SCAN_ROWS, Reader
-from flymem.store.rows import Profile, Row, decoding
+from flymem.store.rows import Profile, Row, Span, State, decoding, metadata_of, sources_of, weight_of
 from flymem.store.schema import FORMAT, MAX_NAME_CHARS
 from flymem.store.scratch import Scratch, Spool
 from flymem.store.store import Store
@@ -19,12 +19,17 @@ __all__ = [
     "Reader",
     "Row",
     "Scratch",
+    "Span",
     "Spool",
+    "State",
     "Store",
     "Transaction",
     "Writer",
     "as_path",
     "decoding",
+    "metadata_of",
     "open_store",
     "random_version",
+    "sources_of",
+    "weight_of",
 ]

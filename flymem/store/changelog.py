@@ -7,7 +7,7 @@ backup or a failover took back. Either loads the namespace again.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,8 +24,13 @@ def random_version() -> int:
     return 1 + secrets.randbits(62)
 
 
-def keys_between(since: int, version: int, entries: Sequence[tuple[int, bytes]]) -> list[int] | None:
-    """The keys that the entries after `since` touched, or None unless they lead from it to `version`."""
+def keys_between(
+    since: int, version: int, entries: Sequence[tuple[int, bytes]], most: int
+) -> list[int] | None:
+    """The keys that the entries after `since` touched.
+
+    None unless the entries lead from it to `version`, or if they name more than `most` keys.
+    """
     runs = dict(entries)
     if (
         not {since, version} <= runs.keys()
@@ -33,7 +38,10 @@ def keys_between(since: int, version: int, entries: Sequence[tuple[int, bytes]])
     ):
         return None
     del runs[since]
-    return decode_runs(runs.values())
+    pairs = np.frombuffer(b"".join(runs.values()), "<i8").reshape(-1, 2).tolist()
+    if sum(max(last - first + 1, 0) for first, last in pairs) > most:
+        return None
+    return sorted({key for first, last in pairs for key in range(first, last + 1)})
 
 
 def encode_runs(keys: Ids) -> bytes:
@@ -43,8 +51,3 @@ def encode_runs(keys: Ids) -> bytes:
     breaks = np.flatnonzero(np.diff(keys) != 1)
     firsts, lasts = keys[np.append(0, breaks + 1)], keys[np.append(breaks, -1)]
     return np.column_stack([firsts, lasts]).astype("<i8").tobytes()
-
-
-def decode_runs(entries: Iterable[bytes]) -> list[int]:
-    runs = np.frombuffer(b"".join(entries), "<i8").reshape(-1, 2).tolist()
-    return sorted({key for first, last in runs for key in range(first, last + 1)})

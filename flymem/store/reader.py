@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from flymem.store.changelog import ABSENT, keys_between
-from flymem.store.rows import Row, checked, whole
+from flymem.store.rows import Profile, Row, Span, State, checked, whole
 from flymem.store.schema import COLUMNS, LIVE
 
 Query = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 as_row = partial(checked, Row)
 
-SCAN_ROWS = 5000
+SCAN_ROWS = 1000
 _FIRST_SCAN_ROWS = 128
 _SCAN_BYTES = 8 * 2**20
 _MAX_LISTED = 500
@@ -51,10 +51,26 @@ class Reader:
         found = self._query(_VERSION, (self.namespace,))
         return whole(found[0][0]) if found else ABSENT
 
-    def changed_keys(self, since: int, version: int) -> list[int] | None:
-        """The keys touched after `since` and up to `version`; None if the log does not lead there."""
+    def epoch(self) -> int:
+        return whole(self._query("SELECT epoch FROM profile", ())[0][0])
+
+    def profile(self) -> Profile:
+        return checked(Profile, self._query(f"SELECT {', '.join(Profile._fields)} FROM profile", ())[0])
+
+    def state(self, now: int) -> State:
+        sql = """SELECT coalesce(version, 0), epoch, coalesce(loose_bytes, 0),
+                     (SELECT coalesce(min(expires), ?) FROM memories WHERE expires IS NOT NULL),
+                     (SELECT coalesce(min(expires), ?) FROM memories WHERE expires > ?)
+                 FROM profile LEFT JOIN namespaces ON namespace = ?"""
+        version, epoch, loose, first, following = map(
+            whole, self._query(sql, (_MOST, _MOST, now, self.namespace))[0]
+        )
+        return State(version, epoch, loose, now, first <= now, following)
+
+    def changed_keys(self, since: int, version: int, most: int) -> list[int] | None:
+        """The keys touched after `since` and up to `version`. None past `most`, or if the log has a gap."""
         sql = "SELECT version, runs FROM changes WHERE namespace = ? AND version >= ? AND version <= ?"
-        return keys_between(since, version, self._query(sql, (self.namespace, since, version)))
+        return keys_between(since, version, self._query(sql, (self.namespace, since, version)), most)
 
     def fetch(self, keys: Sequence[int]) -> tuple[list[Row], int]:
         """The rows in no order, and the namespace's version as they were read, in one round trip."""
@@ -102,11 +118,9 @@ class Reader:
                       - (SELECT count(*) FROM memories WHERE expires <= ? AND namespace || '' = ?)"""
         return int(self._query(sql, (self.namespace, now, self.namespace))[0][0])
 
-    def expiries(self, now: int) -> tuple[list[int], int | None]:
-        """The keys of expired memories, and a moment before which no other will expire."""
+    def expired(self, now: int) -> list[int]:
         sql = "SELECT key FROM memories WHERE expires <= ? AND namespace || '' = ?"
-        keys = [key for (key,) in self._query(sql, (now, self.namespace))]
-        return keys, self._query("SELECT min(expires) FROM memories WHERE expires > ?", (now,))[0][0]
+        return [whole(key) for (key,) in self._query(sql, (now, self.namespace))]
 
     def page(
         self, now: int, limit: int | None, offset: int, newest_first: bool, session: str | None
@@ -128,19 +142,34 @@ class Reader:
                   WHERE namespace = ? AND session IS NOT NULL AND {LIVE} GROUP BY session"""
         return self._query(sql, (self.namespace, now))
 
-    def all_rows(self) -> Iterator[list[Row]]:
-        return (list(map(as_row, batch)) for batch in self.scan(Row._fields[1:]))
-
-    def scan(self, fields: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
-        """Batches of `(key, *fields)` in order. No lock is held between two batches."""
-        sql = f"""SELECT key, {", ".join(fields)} FROM memories
-                  WHERE namespace = ? AND key > ? ORDER BY key LIMIT ?"""
-        after, limit = -1, _FIRST_SCAN_ROWS
-        while batch := self._query(sql, (self.namespace, after, limit)):
+    def all_rows(self, first_key: int = 0) -> Iterator[list[Row]]:
+        """Batches of rows in order, from a key on. No lock is held between two batches."""
+        sql = f"SELECT {COLUMNS} FROM memories WHERE namespace = ? AND key >= ? ORDER BY key LIMIT ?"
+        limit = _FIRST_SCAN_ROWS
+        while batch := list(map(as_row, self._query(sql, (self.namespace, first_key, limit)))):
             yield batch
             if len(batch) < limit:
                 return
-            after, limit = batch[-1][0], _rows_that_fit(batch)
+            first_key, limit = batch[-1].key + 1, _rows_that_fit(batch)
+
+    def spans(self, first_key: int = 0, last_key: int = _MOST) -> list[Span]:
+        """The stored segments in order, from the last that starts by one key to the last that starts by another."""
+        sql = """SELECT first_key, end_key, size FROM segments WHERE namespace = ? AND first_key <= ?
+                 AND first_key >= (SELECT coalesce(max(first_key), 0) FROM segments
+                                   WHERE namespace = ? AND first_key <= ?) ORDER BY first_key"""
+        return [
+            checked(Span, row)
+            for row in self._query(sql, (self.namespace, last_key, self.namespace, first_key))
+        ]
+
+    def segment(self, span: Span, layers: Sequence[str]) -> Sequence[bytes]:
+        sql = f"SELECT {', '.join(layers)} FROM segments WHERE namespace = ? AND first_key = ?"
+        return next(iter(self._query(sql, (self.namespace, span.first_key))), [b""] * len(layers))
+
+    def outdated(self, first_key: int, end_key: int) -> list[int]:
+        """The keys in this range whose rows have been revised since their segment was written."""
+        sql = "SELECT key FROM outdated WHERE namespace = ? AND key >= ? AND key < ?"
+        return [whole(key) for (key,) in self._query(sql, (self.namespace, first_key, end_key))]
 
     def _matching(
         self, select: str, column: str, values: Sequence[Any], *first: Any

@@ -1,7 +1,8 @@
 """What the tables hold, as plain tuples. Times are microseconds since the epoch."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from flymem.errors import DamageError
@@ -44,6 +45,17 @@ class Span(NamedTuple):
     size: int  # bytes
 
 
+class State(NamedTuple):
+    """What a copy of a namespace in RAM must be checked against."""
+
+    version: int
+    epoch: int
+    loose_bytes: int  # the `weight_of` what has been written to its tail
+    now: int
+    any_expired: bool  # in any namespace, as is the next
+    next_expiry: int
+
+
 class Profile(NamedTuple):
     """How the store turns text into codes."""
 
@@ -54,6 +66,7 @@ class Profile(NamedTuple):
     codec: bytes | None
 
 
+T = TypeVar("T")
 Stored = TypeVar("Stored", Row, Span, Profile)
 
 _SOUND_TYPES: set[tuple[type, ...]] = set()
@@ -67,6 +80,26 @@ def checked(kind: type[Stored], values: Sequence[Any]) -> Stored:
             raise DamageError("a value has the wrong type")
         _SOUND_TYPES.add(types)
     return tuple.__new__(kind, values)
+
+
+def metadata_of(row: Row) -> dict[str, Any]:
+    return _decoded(row.metadata, dict) if row.metadata else {}
+
+
+def sources_of(row: Row) -> tuple[str, ...]:
+    return tuple(_decoded(row.sources, list)) if row.sources else ()
+
+
+def weight_of(row: Row) -> int:
+    """About how much work it is to index a row, in characters of English."""
+    return 64 + len(row.text) * (1 if row.text.isascii() else 3) + len(row.metadata or "")
+
+
+def _decoded(text: str, kind: type[T]) -> T:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), kind):
+            return value
+    raise DamageError("a memory's metadata or sources are not the JSON that was written")
 
 
 def whole(value: object) -> int:

@@ -11,6 +11,7 @@ from flymem.store.rows import Row
 
 FORMAT = 2
 MAX_NAME_CHARS = 512
+UNKNOWN_BYTES = 2**40  # The size of a tail that has not been measured, which has it sealed.
 
 COLUMNS = ", ".join(Row._fields)
 LIVE = "(expires IS NULL OR expires > ?)"
@@ -63,7 +64,7 @@ STEPS = (
     CREATE INDEX by_session ON memories (namespace, session, key) WHERE session IS NOT NULL;
     CREATE INDEX pins ON memories (namespace, pinned, key) WHERE pinned = 1;
     CREATE INDEX replaced ON memories (namespace, replaced_by) WHERE replaced_by IS NOT NULL;
-    ALTER TABLE namespaces ADD loose_bytes BIGINT NOT NULL DEFAULT {2**40};
+    ALTER TABLE namespaces ADD loose_bytes BIGINT NOT NULL DEFAULT {UNKNOWN_BYTES};
     CREATE TABLE segments (
         namespace TEXT NOT NULL, first_key BIGINT NOT NULL, end_key BIGINT NOT NULL, size BIGINT NOT NULL,
         filters BLOB NOT NULL, search BLOB NOT NULL, PRIMARY KEY (namespace, first_key));

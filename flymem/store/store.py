@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from flymem.store.database import Database
 from flymem.store.reader import Query, Reader
-from flymem.store.rows import Profile, checked, whole
+from flymem.store.rows import Profile
 from flymem.store.schema import LIVE, MAX_NAME_CHARS
 from flymem.store.writer import Transaction
 
@@ -29,16 +29,16 @@ class Store:
     def write(self, *, exclusive: bool = False, wait: bool = True) -> Iterator[Transaction]:
         """All or nothing, and durable once the block has ended."""
         with self.database.transaction(exclusive=exclusive, wait=wait) as connection:
-            transaction = Transaction(connection)
+            transaction = Transaction(connection, self.database.location)
             yield transaction
             if transaction.finish():
                 self.database.mark_for_erasure(connection)
 
     def epoch(self) -> int:
-        return whole(self.database.query("SELECT epoch FROM profile")[0][0])
+        return self.reader("").epoch()
 
     def profile(self) -> Profile:
-        return checked(Profile, self.database.query(f"SELECT {', '.join(Profile._fields)} FROM profile")[0])
+        return self.reader("").profile()
 
     def namespaces(self, now: int, prefix: str = "") -> list[str]:
         """Those with a live memory, sorted."""

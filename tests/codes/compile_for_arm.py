@@ -14,7 +14,7 @@ STAND_IN = "flymem_neon_shuffle"
 llvm.add_symbol(STAND_IN, 1)
 lookup.shuffle_instruction = lambda *_: (STAND_IN, LANES)
 bytes_1d, bytes_2d, shorts = np.zeros(8, np.uint8), np.zeros((0, 32), np.uint8), np.zeros((0, 1), np.uint16)
-block_scan.block_maxima(np.zeros((0, 1, 64), np.uint8), 0, bytes_1d, bytes_2d, shorts, shorts, 0, 0)
+block_scan.block_maxima(np.zeros((0, 2), np.int64), (0, 1, 0), bytes_1d, bytes_2d, shorts, shorts, 0, 0)
 
 (source,) = block_scan.block_maxima.inspect_llvm().values()
 llvm.initialize_all_targets()

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from flymem import Memory
+from flymem.index.layer import TERMS
+from flymem.index.sealing import stored_segment
 
 ROOT = Path(__file__).parents[2]
 
@@ -43,3 +45,22 @@ def start_python(script, *arguments):
     prelude = "import sys\nfrom tests.memory.helpers import *\n"
     command = [sys.executable, "-c", prelude + script, *map(str, arguments)]
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+
+
+def stored_segments(memory):
+    """Every segment in the store, read as a new process would."""
+    engine = memory._shared
+    names = [name for (name,) in engine.store.database.query("SELECT DISTINCT namespace FROM segments")]
+    return [
+        stored_segment(reader, engine.indexes.builder_for(reader), span)
+        for reader in map(engine.store.reader, sorted(names))
+        for span in reader.spans()
+    ]
+
+
+def stored_terms(memory):
+    return {
+        term
+        for segment in stored_segments(memory)
+        for term in segment.layers["search"].column(TERMS).tolist()
+    }

@@ -7,16 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flymem.errors import InputError, LimitError
+from flymem.index.conditions import rows_matching
+from flymem.memory.filters import parse_filters
 from tests.memory.helpers import ids, opened
 
 RANGES = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 ORDERED = [0, 1, 1.0, -2.5, 2**53, 2**53 + 1, float(2**53), 2**53 - 1, 10**400, "", "1", "a", "true"]
-VALUES = [*ORDERED, True, False, None, [1], [True], [], {"x": 1}]
+ORDERED += [-0.0, -(10**400), -(2**53) - 1, "a\0", "é" * 20, "é" * 20 + "a", "é" * 20 + "b" * 99]
+VALUES = [*ORDERED, True, False, None, [1], [True], [], {"x": 1}, ["a", 1.0, [1], None]]
 
 keys = st.sampled_from("ab")
 values = st.sampled_from(VALUES)
 comparisons = st.one_of(
-    st.tuples(st.sampled_from(["$eq", "$ne"]), values),
+    st.tuples(st.sampled_from(["$eq", "$ne", "$contains"]), values),
     st.tuples(st.sampled_from(["$in", "$nin"]), st.lists(values, max_size=3)),
     st.tuples(st.sampled_from(list(RANGES)), st.sampled_from(ORDERED)),
 )
@@ -39,6 +42,8 @@ def holds(value, how, operand):
     if how in RANGES:
         comparable = (str,) if isinstance(operand, str) else (int, float)
         return type(value) in comparable and RANGES[how](value, operand)
+    if how == "$contains":
+        return any(same(one, operand) for one in [value, *(value if isinstance(value, list) else [])])
     among = any(same(value, one) for one in (operand if how in ("$in", "$nin") else [operand]))
     return among == (how in ("$eq", "$in"))
 
@@ -52,10 +57,12 @@ def matches(metadata, where):
     )
 
 
-def test_where_agrees_with_a_plain_evaluation(memory):
+def test_where_agrees_with_a_plain_evaluation(memory, small_segments):
     options = [{}, *({"a": value} for value in VALUES)]
-    stored = [first | second for first in options for second in [{}, *({"b": v} for v in VALUES[::3])]]
+    stored = [first | second for first in options for second in [{}, *({"b": v} for v in VALUES[::5])]]
     memory.remember_many({"id": str(n), "text": "note", "metadata": m} for n, m in enumerate(stored))
+
+    rows = [record._row for record in memory.list()]
 
     @settings(max_examples=200, deadline=None, derandomize=True, database=None)
     @given(wheres)
@@ -63,6 +70,7 @@ def test_where_agrees_with_a_plain_evaluation(memory):
         expected = [str(n) for n, metadata in enumerate(stored) if matches(metadata, where)]
         assert ids(memory.list(where=where)) == expected
         assert set(ids(memory.recall("note", k=500, where=where))) == set(expected)
+        assert [row.id for row in rows_matching(rows, parse_filters({"where": where}))] == expected
 
     check()
 

@@ -70,7 +70,7 @@ def test_loaded_namespaces_stay_within_their_budget(location):
         memory.ingest({"text": f"note {n}", "id": str(n), "namespace": str(n)} for n in range(100))
         for n in [*range(100), 0]:
             assert ids(memory.scope(str(n)).recall("note")) == [str(n)]
-        assert 0 < memory._shared.cache.nbytes <= 100_000
+        assert 0 < memory._shared.indexes.nbytes <= 100_000
 
 
 def test_the_default_model_finds_by_meaning_inside_unspaced_and_long_texts(location):

@@ -103,8 +103,9 @@ def test_guessing_that_nothing_changed_is_corrected(memory, other, monkeypatch):
     assert len(other.recall("tea")) == 1
     memory.remember("tea", id="new")
     assert other.recall("tea")[0].id == "new"
-    reader = other._shared.cache.get("default").reader
-    monkeypatch.setattr(reader, "_query", lambda *query: queries.append(query) or database.query(*query))
+    run = database.query
+    monkeypatch.setattr(database, "query", lambda *query: queries.append(query) or run(*query))
+    monkeypatch.setattr(other._shared, "tidy", lambda: None)  # It runs by the clock.
     assert (other.recall("tea")[0].id, len(queries)) == ("new", 1)
 
 

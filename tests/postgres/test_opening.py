@@ -43,7 +43,7 @@ def test_a_search_path_in_the_url_names_the_schema(postgres, memory, schema):
 
 
 def test_a_newer_format_is_refused(url, memory, admin):
-    admin.execute("UPDATE profile SET format = 2")
+    admin.execute("UPDATE profile SET format = format + 1")
     with pytest.raises(MismatchError, match="Upgrade flymem"):
         opened(url)
 

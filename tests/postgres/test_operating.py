@@ -5,29 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-import psycopg
 import pytest
 
 from benchmarks.postgres_server import throwaway_server
 from flymem.errors import InputError, StoreError
 from flymem.store import Reader
 from tests.memory.helpers import ids, opened
-
-AS_FIRST_RELEASED = "ALTER TABLE citations REPLICA IDENTITY DEFAULT"
-
-
-@pytest.fixture
-def publication(admin):
-    admin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
-    yield
-    admin.execute("DROP PUBLICATION everything")
-
-
-@pytest.fixture
-def role_url(postgres, admin, schema):
-    """The URL of the store for a role, named like the schema, that has no rights yet."""
-    admin.execute(f"CREATE ROLE {schema} LOGIN PASSWORD 'word'")
-    return f"postgresql://{schema}:word@127.0.0.1:{postgres.port}/postgres?schema={schema}"
 
 
 @pytest.fixture
@@ -43,13 +26,10 @@ def with_defaults(role_url, admin, schema):
     return open_with
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_forgetting_and_expiry_work_under_a_publication(url, admin, publication, older):
-    if older:
-        opened(url).close()
-        admin.execute(AS_FIRST_RELEASED)
+def test_forgetting_and_expiry_work_under_a_publication(url, admin, publication, small_segments):
     with opened(url) as memory:
-        memory.remember("source", id="source")
+        memory.remember("source " * 100, id="source")
+        memory.revise("source", "revised")
         memory.remember("derived", sources=["source"], derived=True)
         assert memory.forget("source") == 2
         memory.remember("brief", expires=timedelta(seconds=0.3))
@@ -57,38 +37,10 @@ def test_forgetting_and_expiry_work_under_a_publication(url, admin, publication,
     assert admin.execute("SELECT count(*) FROM memories").fetchall() == [(0,)]
 
 
-def test_an_older_store_opens_for_a_role_that_cannot_mend_it(
-    url, memory, role_url, admin, schema, publication
-):
-    admin.execute(AS_FIRST_RELEASED)
-    admin.execute(f"GRANT USAGE ON SCHEMA {schema} TO {schema}")
-    admin.execute(f"GRANT ALL ON ALL TABLES IN SCHEMA {schema} TO {schema}")
-    with opened(role_url) as guest:
-        guest.remember("note", id="note")
-        with pytest.raises(StoreError, match="the role that owns it"):
-            guest.forget("note")
-        opened(url).close()
-        assert guest.forget("note") == 1
-
-
-def test_an_older_store_that_is_being_dumped_opens_and_is_mended_later(url, memory, admin, publication):
-    memory.remember("note", id="note")
-    admin.execute(AS_FIRST_RELEASED)
-    with admin.transaction():
-        admin.execute("LOCK citations IN ACCESS SHARE MODE")
-        later = opened(url)
-    with later:
-        with pytest.raises(StoreError, match="Nothing was written"):
-            later.forget("note")
-        assert later.forget("note") == 1
-
-
 def test_a_standby_is_read_and_is_written_once_promoted(postgres):
     with throwaway_server(fsync="off", default_transaction_isolation="serializable") as server:
         with opened(server.url) as memory:
             memory.remember("note", id="note")
-        with psycopg.connect(server.url, options="-c search_path=flymem") as admin:
-            admin.execute(AS_FIRST_RELEASED)
         server.become_standby()
         with opened(server.url) as memory:
             assert ids(memory.recall("note")) == [item["id"] for item in memory.dump()] == ["note"]
@@ -184,7 +136,7 @@ def test_a_snapshot_sees_one_moment_and_holds_up_no_writer(memory):
         memory.remember("new")
         memory.forget("old")
         memory.reindex(code="compact-16")
-        assert [text for batch in Reader(query, "default").scan(["text"]) for _, text in batch] == ["old"]
+        assert [row.text for batch in Reader(query, "default").all_rows() for row in batch] == ["old"]
     with pytest.raises(StoreError, match="read-only"), database.snapshot() as query:
         query("DELETE FROM memories", ())
     assert [record.text for record in memory.list()] == ["new"]

@@ -24,7 +24,7 @@ AWKWARD = [
     "\x01",
     "\U0010ffff",
 ]
-CLOCK_FIELDS = ("created_at", "updated_at", "history")
+CLOCK_FIELDS = ("created_at", "updated_at", "revised_at", "history")
 
 
 @pytest.fixture
@@ -117,19 +117,24 @@ def test_no_lookup_reads_a_whole_namespace(memory, admin, analysed):
         memory.ingest({"text": "note", "namespace": str(n)} for n in range(200))
         admin.execute("ANALYZE memories")
     read = "SELECT sum(pg_stat_get_xact_tuples_returned(oid))::int8 FROM pg_class WHERE relname ~ ?"
-    relations = "^(memories|named|expiring|history|cit)"
+    relations = "^(memories|named|expiring|history|cit|by_session|pins|replaced)"
 
     def rows_read():
         with memory._shared.store.write() as transaction:
             writer, execute = transaction.writer("default"), transaction._connection.execute
             [(before,)] = execute(read, (relations,))
             writer.by_ids(["1", "2"]), writer.fetch([1, 2]), writer.citing(["1"]), writer.history([1])
-            writer.expiries(0), writer.record_use([("1", 1, 0, 0)]), writer.update(writer.by_keys([1]))
+            writer.expired(0), writer.state(0), writer.replaced_by(["1"]), writer.pinned(0)
+            writer.page(0, 2, 0, True, None), writer.page(0, 2, 0, True, "first")
+            writer.record_use([("1", 1, 0, 0)]), writer.update(writer.by_keys([1]))
             writer.delete([10**6])
             return execute(read, (relations,))[0][0] - before
 
     rows_read()
-    memory.remember_many({"id": str(n), "text": "note", "sources": ["0"] * (n > 0)} for n in range(300))
+    memory.remember_many(
+        {"id": str(n), "text": "note", "sources": ["0"] * (n > 0), "session": "first" if n < 99 else "second"}
+        for n in range(300)
+    )
     assert 0 < rows_read() < 30
 
 

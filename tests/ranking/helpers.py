@@ -1,14 +1,12 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import numpy as np
-
-from flymem.codes import load_codec
-from flymem.index.search_index import UNDATED, SearchIndex
-from flymem.memory.embedding import new_profile
+from flymem.index.segment import SEARCH, Builder
+from flymem.index.snapshot import SearchIndex
+from flymem.memory.drafts import draft_of
+from flymem.memory.embedding import coding_of, new_profile
 from flymem.ranking import read_query, shipped_ranker
 from flymem.ranking.confidence import confidence
-from flymem.text.pieces import split_pieces
 
 NOW = datetime(2024, 3, 13, 12, tzinfo=UTC)
 
@@ -21,39 +19,41 @@ class Said(NamedTuple):
 
 
 class Shelf:
-    """A SearchIndex that is fed and asked in text, as Memory does it."""
+    """An index that is fed and asked in text, as Memory does it, with a segment for every `width` keys."""
 
     def __init__(self, embedder, memories=(), code=None):
         self.embedder = embedder
         self.ranker = shipped_ranker(embedder.name)
-        self.codec = load_codec(new_profile(embedder, code).codec)
+        self.coding = coding_of(new_profile(embedder, code), embedder)
+        self.builder = Builder(self.coding.codec, (SEARCH,))
         self.refill(dict(enumerate(memories)))
 
-    def refill(self, memories):
-        self.index = SearchIndex(self.codec, self.ranker.reading.directions)
+    def refill(self, memories, width=37):
+        self.width, self.segments, self.index = width, {}, None
         self.put(memories)
         return self
 
     def put(self, memories):
         said = [Said(memory) if isinstance(memory, str) else memory for memory in memories.values()]
-        times = [datetime.fromisoformat(one.at) if one.at else None for one in said]
-        self.index.add(
-            np.array(list(memories), np.int64),
-            [one.text for one in said],
-            [self.codec.pack(self.embedder(split_pieces(one.text))).tobytes() for one in said],
-            [one.speaker for one in said],
-            [one.session for one in said],
-            np.array([int(at.timestamp()) * 10**6 if at else UNDATED for at in times], np.int64),
-            np.array([at.utcoffset().total_seconds() if at else 0 for at in times], np.int64),
-        )
+        rows = [
+            draft_of(one._asdict(), "").row._replace(key=key, codes=self.coding.encode([one.text])[0])
+            for key, one in zip(memories, said, strict=True)
+        ]
+        self.change(memories, sorted(rows))
+
+    def change(self, keys, rows=()):
+        for number in {key // self.width for key in keys}:
+            span = range(number * self.width, (number + 1) * self.width)
+            old = [self.segments[number]] if number in self.segments else []
+            new = self.builder.tables_of([row for row in rows if row.key in span])
+            [self.segments[number]] = self.builder.rebuilt(old, [new], span, list(keys))
+        layers = [self.segments[number].layers[SEARCH] for number in sorted(self.segments)]
+        self.index = SearchIndex(layers, self.coding.codec, self.index)
 
     def ask(self, query, k=10, allowed=None):
         read = read_query(query, self.index, NOW, self.embedder.is_word)
-        vector, among = (
-            self.embedder.queries([read.to_embed])[0],
-            None if allowed is None else np.array(allowed, np.int64),
-        )
-        return self.ranker.search(read, vector, self.index, k, among)
+        among = None if allowed is None else self.index.bitmap_of(self.index.rows_of(allowed))
+        return self.ranker.search(read, self.embedder.queries([read.to_embed])[0], self.index, k, among)
 
     def confidence(self, query, rendered):
         return confidence(self.ask(query), rendered, self.ranker.calibration)

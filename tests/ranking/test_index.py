@@ -9,7 +9,6 @@ from benchmarks.training.trigrams import trigrams
 from flymem import Memory
 from flymem.embedders import load_embedder
 from flymem.errors import ModelError
-from flymem.index.timeline import BEFORE, Timeline
 from flymem.ranking import RERANK_DEPTH, rerank
 from tests.ranking.helpers import Said, Shelf, chores
 
@@ -37,21 +36,23 @@ def random_memory(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_results_depend_only_on_the_live_memories(shelf, seed):
-    rng, live = random.Random(seed), {}
+@pytest.mark.parametrize(
+    ("seed", "code"), [*enumerate([None, None, "compact-100", "flyhash-32", "simhash-128"])]
+)
+def test_results_depend_only_on_the_live_memories(seed, code):
+    rng, live, shelf = random.Random(seed), {}, Shelf(load_embedder(trigrams), code=code)
     for step in range(40):
         keys = rng.sample(range(10 + 6 * step), rng.choice([1, 1, 3, 10]))
         if rng.random() < 0.3:
             keys += rng.sample(list(live), rng.choice([0, 0, len(live) * 2 // 3]))
-            shelf.index.remove(np.array(keys))
+            shelf.change(keys)
             live = {key: memory for key, memory in live.items() if key not in keys}
         else:
             batch = {key: random_memory(rng) for key in keys}
             shelf.put(batch)
             live |= batch
         if step % 5 == 4:
-            fresh = copy.copy(shelf).refill(dict(sorted(live.items())))
+            fresh = copy.copy(shelf).refill(live, width=10**6)
             assert len(shelf.index) == len(live)
             for query in QUERIES:
                 ours, theirs = shelf.ask(query), fresh.ask(query)
@@ -93,48 +94,37 @@ def test_neighbours_are_adjacent_in_their_own_session(shelf):
 
     def answering():
         ranking = shelf.ask("which wine?")
-        return [key for at, key in enumerate(ranking.keys) if "answers_question" in ranking.explain(at)]
+        return [
+            key for at, key in enumerate(ranking.keys) if "answers_question" in ranking.signals()[at].named()
+        ]
 
     assert answering() == [2]
-    shelf.index.remove(np.array([2]))
+    shelf.change([2])
     assert answering() == [3]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_memories_that_change_session_are_chained_as_in_a_fresh_timeline(seed):
-    rng, sessions, timeline = random.Random(seed), {}, Timeline()
-
-    def put(into, batch):
-        ones = np.ones(len(batch), np.int32)
-        keys = sorted(batch)
-        into.put(np.array(keys), ones, [None] * len(keys), [batch[key] for key in keys], ones, [ones, ones])
-
-    for _ in range(150):
-        keys = rng.sample(range(len(sessions)), min(len(sessions), rng.choice([1, 1, 3, 30])))
-        keys += range(len(sessions), len(sessions) + rng.choice([0, 1]) + (not sessions))
-        batch = {key: rng.choice(["a", "b", None, str(rng.random())]) for key in keys}
-        put(timeline, batch)
-        sessions |= batch
-        put(fresh := Timeline(), sessions)
-        assert (timeline.columns[BEFORE:, : len(sessions)] == fresh.columns[BEFORE:, : len(sessions)]).all()
+@pytest.mark.parametrize("width", [3, 20, 1000])
+def test_neighbours_are_found_across_segments(shelf, width):
+    rng = random.Random(width)
+    sessions = {key: rng.choice(["a", "b", None, f"c{key // 9}", f"own {key}"]) for key in range(0, 120, 2)}
+    shelf.refill({key: Said(f"note {key}", None, session) for key, session in sessions.items()}, width)
+    pool = shelf.ask("note", k=60).matches.pool
+    for entry in pool[:-1]:
+        key = entry["key"]
+        mates = [other for other in sessions if sessions[key] and sessions[other] == sessions[key]]
+        assert pool["key"][entry["before"]] == max((other for other in mates if other < key), default=-1)
+        assert pool["key"][entry["after"]] == min((other for other in mates if other > key), default=-1)
+    assert len(pool) == 61
 
 
 def test_signals_add_up_to_the_score_even_after_later_writes(shelf):
     rng = random.Random(0)
     shelf.put({key: random_memory(rng) for key in range(60)})
     ranking = shelf.ask(QUERIES[0])
-    shelf.index.remove(np.arange(60))
-    assert [sum(ranking.explain(at).values()) for at in range(10)] == pytest.approx(ranking.scores, abs=1e-4)
-
-
-def test_own_columns_stay_under_50_bytes_a_memory():
-    timeline = Timeline()
-    for start in range(0, 20_000, 500):
-        ones = np.ones(500, np.int32)
-        timeline.put(
-            np.arange(start, start + 500), ones, ["Ada"] * 500, [str(start)] * 500, ones, [ones, ones]
-        )
-        assert timeline.nbytes < 50 * len(timeline) + 1000
+    shelf.change(range(60))
+    assert [sum(ranking.signals()[at].named().values()) for at in range(10)] == pytest.approx(
+        ranking.scores, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("scale", [0.001, 1000])
@@ -150,7 +140,7 @@ def test_a_reranker_moves_hits_whatever_its_scale(shelf, scale):
     reranked = rerank(ranking, reranker, "the sofa", [texts[key] for key in ranking.keys])
     assert reranked.keys[0] == favourite
     assert reranked.similarities[0] == ranking.similarities[5]
-    assert sum(reranked.explain(0).values()) == pytest.approx(reranked.scores[0], abs=1e-4)
+    assert sum(reranked.signals()[0].named().values()) == pytest.approx(reranked.scores[0], abs=1e-4)
     assert reranked.keys[RERANK_DEPTH:].tolist() == ranking.keys[RERANK_DEPTH:].tolist()
 
 
@@ -188,4 +178,4 @@ def test_a_scorer_can_be_swapped(shelf):
     shelf.put({0: "sofa", 1: "the red sofa stands in the attic", 2: "red sofa"})
     shelf.ranker = replace(shelf.ranker, scorer=Longest())
     ranking = shelf.ask("sofa")
-    assert (ranking.keys.tolist(), ranking.explain(0)) == ([1, 2, 0], {"terms": 4})
+    assert (ranking.keys.tolist(), ranking.signals()[0].named()) == ([1, 2, 0], {"terms": 4})

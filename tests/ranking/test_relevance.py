@@ -91,7 +91,7 @@ def test_the_words_of_a_span_do_not_draw_other_spans(shelf, query):
     shelf.put({n: Said(text, at="2024-02-21T12:00Z") for n, text in enumerate(texts)})
     ranking = shelf.ask(query)
     assert len(ranking.keys) == 2
-    assert "keywords" not in ranking.explain(0) | ranking.explain(1)
+    assert "keywords" not in ranking.signals()[0].named() | ranking.signals()[1].named()
 
 
 @pytest.mark.parametrize("size", [0, 1, 5, 50])

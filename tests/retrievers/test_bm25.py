@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from flymem import make_retriever
-from flymem.retrievers.bm25_kernels import K1, B
+from flymem.kernels.bm25 import K1, B
 from flymem.text.tokens import tokenize
 
 

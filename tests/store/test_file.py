@@ -13,7 +13,7 @@ import pytest
 from benchmarks import kills
 from flymem import Memory
 from flymem.errors import ErasureError, MismatchError, NotFoundError, StoreError
-from flymem.store.changelog import decode_runs, encode_runs
+from flymem.store.changelog import VERSION_STEP, encode_runs, keys_between
 from tests.memory.helpers import opened, start_python, stored_bytes
 
 
@@ -86,7 +86,7 @@ def test_what_is_not_ours_is_refused_and_untouched(path, content):
         run_sql(path, "CREATE TABLE memories (x); INSERT INTO memories VALUES (1)")
     elif content == "newer":
         opened(path).close()
-        run_sql(path, "UPDATE profile SET format = 2")
+        run_sql(path, "UPDATE profile SET format = format + 1")
     else:
         path.write_text("Dear diary, " * 50)
     before = stored_bytes(path)
@@ -190,7 +190,9 @@ def test_a_killed_writer_loses_nothing(tmp_path):
 
 @pytest.mark.parametrize("keys", [[], [7], [0, 1, 2], [1, 1, 3, 4, 9]])
 def test_runs_of_keys(keys):
-    assert decode_runs([encode_runs(np.array(keys, np.int64))]) == sorted(set(keys))
+    log = [(0, b""), (VERSION_STEP, encode_runs(np.array(keys, np.int64)))]
+    assert keys_between(0, VERSION_STEP, log, most=5) == sorted(set(keys))
+    assert keys_between(0, VERSION_STEP, log, most=0) == (None if keys else [])
 
 
 def test_a_one_byte_file_is_not_overwritten(path):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flymem.index.speakers import Speakers
 from flymem.text import questions, traits
 from flymem.text.pieces import WHOLE_BYTES, split_pieces
+from flymem.text.speakers import Speakers
 from flymem.text.tokens import tokenize
 
 NAMES = ["Ada Lovelace", "bob", "Will", "user", "Dr. Émile Roux", "王芳", "May"]
@@ -46,18 +46,14 @@ def test_pieces_are_short_and_lose_nothing(runs):
     ],
 )
 def test_finds_named_speakers(query, named, embedded):
-    speakers = Speakers()
-    speakers.acquire(NAMES)
-    naming = speakers.named_in(query)
-    assert ([NAMES[number] for number in naming.speakers], naming.first_person) == (named, embedded)
+    naming = Speakers().changed(dict.fromkeys(NAMES, 1)).named_in(query)
+    assert (sorted(naming.speakers, key=NAMES.index), naming.first_person) == (named, embedded)
 
 
 def test_a_name_goes_with_its_last_memory():
-    speakers = Speakers()
-    first, second = speakers.acquire(["Ada Lovelace", "Ada Lovelace"])
-    speakers.release([first])
-    assert speakers.named_in("Ada's cat").speakers
-    speakers.release([second])
+    earlier = Speakers().changed({"Ada Lovelace": 2}).changed({"Ada Lovelace": -1})
+    speakers = earlier.changed({"Ada Lovelace": -1})
+    assert earlier.named_in("Ada's cat").speakers
     assert not speakers.named_in("Ada's cat").speakers
     assert "ada" not in repr(vars(speakers)).lower()
 

@@ -21,7 +21,7 @@ from flymem.notices import announce
 from flymem.store.database import Connection
 from flymem.store.pool import WAIT_SECONDS, BoundedPool
 from flymem.store.postgres.connection import PostgresConnection, settings
-from flymem.store.postgres.schema import MARKER, steps
+from flymem.store.postgres.schema import MARKER, TABLES, sharing, steps
 from flymem.store.postgres.url import parse_url
 from flymem.store.reader import Query
 from flymem.store.schema import FORMAT, check_format, migrate
@@ -29,6 +29,7 @@ from flymem.store.schema import FORMAT, check_format, migrate
 T = TypeVar("T")
 
 RECONNECT_SECONDS = 30.0  # PgBouncer by default leaves a server alone for 15 after it failed to reach it.
+UPGRADE_WAIT_SECONDS = 10
 
 _RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 1.0
@@ -154,9 +155,20 @@ class Postgres:
             if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (schema,)):
                 connection.script(f'CREATE SCHEMA "{schema}"')
             if 0 < (found := self._format(connection.execute)) < FORMAT:
-                # In the order in which writers and readers take them, so that none deadlocks with this.
-                connection.script(f'LOCK "{schema}".profile IN EXCLUSIVE MODE; LOCK "{schema}".memories')
-            migrate(found, steps(schema), connection.script, f'"{schema}".')
+                self._upgrade(connection, found)
+            else:
+                migrate(found, steps(schema), connection.script, f'"{schema}".')
+
+    def _upgrade(self, connection: PostgresConnection, found: int) -> None:
+        """Migrate a store that others may be using, and leave it open to the same roles."""
+        schema = self._schema
+        # While this waits, as behind pg_dump, all others wait behind it. Writers lock in the same order.
+        connection.script(f"""SET LOCAL lock_timeout = '{UPGRADE_WAIT_SECONDS}s';
+            LOCK "{schema}".profile IN EXCLUSIVE MODE; LOCK "{schema}".memories""")
+        before = {name for (name,) in connection.execute(f"SELECT relname::text {_IN_SCHEMA}", (schema,))}
+        migrate(found, steps(schema), connection.script, f'"{schema}".')
+        if new := set(TABLES) - before:
+            connection.script(";".join(step for (step,) in connection.script(sharing(schema, new))))
 
     @contextmanager
     def _transaction(self, first: str) -> Iterator[PostgresConnection]:

@@ -8,7 +8,9 @@ and a long id together. Those indexes spell the namespace's collation "POSIX", a
 sort alike, but the planner will not take one for the other.
 """
 
-from flymem.store.schema import note_revisions
+from collections.abc import Iterable
+
+from flymem.store.schema import UNKNOWN_BYTES, note_revisions
 
 TABLES = ("profile", "namespaces", "changes", "memories", "history", "citations", "segments", "outdated")
 MARKER = "flymem_profile"  # the index by which a schema is known to be a store
@@ -68,7 +70,7 @@ def _format_2(at: str) -> str:
     # `loose_bytes` loses its default, so that writers of format 1 stop. Rows of `citations` outgrow any key,
     # so a publication needs the whole row to carry a delete.
     changes = f"""
-        ALTER TABLE {at}namespaces ADD loose_bytes int8 NOT NULL DEFAULT {2**40};
+        ALTER TABLE {at}namespaces ADD loose_bytes int8 NOT NULL DEFAULT {UNKNOWN_BYTES};
         ALTER TABLE {at}namespaces ALTER loose_bytes DROP DEFAULT;
         ALTER TABLE {at}memories {fields};
         ALTER TABLE {at}history {fields};
@@ -90,7 +92,6 @@ def _format_2(at: str) -> str:
         + _unsampled(at, ["memories", "history"], ["replaced_by"])
         + _unsampled(at, ["segments"], ["filters", "search"])
         + _unsampled(at, ["segments", "outdated"], ["namespace"])
-        + _shared_like_memories(at, ["segments", "outdated"])
     )
 
 
@@ -100,15 +101,13 @@ def _unsampled(at: str, tables: list[str], columns: list[str]) -> str:
     return "".join(f"ALTER TABLE {at}{table} {settings};" for table in tables)
 
 
-def _shared_like_memories(at: str, tables: list[str]) -> str:
-    """Give new tables the owner and the grants of `memories`, so that the same roles can use the store."""
-    memories = f"FROM pg_class WHERE oid = '{at}memories'::regclass"
-    return "".join(
-        f"""DO $$ DECLARE step text; BEGIN FOR step IN
-                SELECT 'ALTER TABLE {at}{table} OWNER TO ' || relowner::regrole {memories}
-                UNION ALL SELECT 'GRANT ' || privilege_type || ' ON {at}{table} TO '
-                    || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-                FROM aclexplode((SELECT relacl {memories}))
-            LOOP EXECUTE step; END LOOP; END $$;"""
+def sharing(schema: str, tables: Iterable[str]) -> str:
+    """A query for the statements that give new tables the owner and the grants of `memories`."""
+    memories = f"""FROM pg_class WHERE oid = '"{schema}".memories'::regclass"""
+    return " UNION ALL ".join(
+        f"""SELECT 'ALTER TABLE "{schema}".{table} OWNER TO ' || relowner::regrole {memories} UNION ALL
+            SELECT 'GRANT ' || privilege_type || ' ON "{schema}".{table} TO '
+                || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+            FROM aclexplode((SELECT relacl {memories}))"""
         for table in tables
     )

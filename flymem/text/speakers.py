@@ -1,9 +1,9 @@
 """Finds the speakers that a query names: in full or by first name in any letter case, or by surname."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from flymem.index.labels import Labels
 from flymem.text.english import STOP_WORDS
 from flymem.text.tokens import words as folded_words
 
@@ -21,7 +21,7 @@ _Alias = tuple[str, ...]
 
 
 class Naming(NamedTuple):
-    speakers: list[int]
+    speakers: list[str]
     names: str
     """The words that named them."""
     topic: str
@@ -30,10 +30,36 @@ class Naming(NamedTuple):
     """The query as they would ask it of themselves, which is nearer to what they said."""
 
 
-class Speakers(Labels):
+class Speakers:
+    """The names that are in use. It never changes."""
+
     def __init__(self) -> None:
-        super().__init__()
-        self._by_word: dict[str, dict[_Alias, set[int]]] = {}
+        self._uses: dict[str, int] = {}
+        self._by_word: dict[str, dict[_Alias, frozenset[str]]] = {}
+
+    def changed(self, changes: Mapping[str, int]) -> "Speakers":
+        """These speakers with so many more uses of each name, or fewer. A name goes with its last use."""
+        if not any(changes.values()):
+            return self
+        new, holders = Speakers(), dict[tuple[str, _Alias], set[str]]()
+        new._uses, new._by_word = self._uses.copy(), self._by_word.copy()
+        for name, change in changes.items():
+            before = new._uses.pop(name, 0)
+            if before + change:
+                new._uses[name] = before + change
+            for word, alias in _aliases(name) if bool(before) != bool(before + change) else ():
+                if (word, alias) not in holders:
+                    holders[word, alias] = set(self._by_word.get(word, {}).get(alias, ()))
+                holders[word, alias] ^= {name}
+        for (word, alias), names in holders.items():
+            if new._by_word.get(word) is self._by_word.get(word):
+                new._by_word[word] = dict(self._by_word.get(word, {}))
+            new._by_word[word][alias] = frozenset(names)
+            if not names:
+                del new._by_word[word][alias]
+        for word in {word for word, _ in holders if not new._by_word[word]}:
+            del new._by_word[word]
+        return new
 
     def knows(self, word: str) -> bool:
         """Whether a word in lower case starts some way to write a speaker's name."""
@@ -49,14 +75,14 @@ class Speakers(Labels):
             topic.append(query[position:start])
             first_person += [topic[-1].removesuffix("the "), "my" if possessive else "I"]
             position = possessive.end() if possessive else end
-        speakers = sorted(set().union(*(numbers for _, _, numbers in found)))
+        speakers = sorted(set[str]().union(*(known for _, _, known in found)))
         names = " ".join(query[start:end] for start, end, _ in found)
         rest = " ".join([*topic, query[position:]])
         if STOP_WORDS.issuperset(folded_words(rest)):
             return Naming(speakers, "", query, query)
         return Naming(speakers, names, rest, "".join([*first_person, query[position:]]))
 
-    def _find(self, query: str) -> list[tuple[int, int, set[int]]]:
+    def _find(self, query: str) -> list[tuple[int, int, frozenset[str]]]:
         if self._by_word.keys().isdisjoint(_WORD.findall(query.casefold())):
             return []
         matches = list(_WORD.finditer(query))
@@ -69,8 +95,8 @@ class Speakers(Labels):
             if length := self._name_length(words[at : at + _MAX_NAME_WORDS], proper and len(word) > 1):
                 resume = at + length
                 aliases = self._by_word[word]
-                numbers = aliases.get(tuple(words[at:resume])) or aliases[()]
-                found.append((matches[at].start(), matches[resume - 1].end(), numbers))
+                known = aliases.get(tuple(words[at:resume])) or aliases[()]
+                found.append((matches[at].start(), matches[resume - 1].end(), known))
         return found
 
     def _name_length(self, words: list[str], proper: bool) -> int:
@@ -82,22 +108,6 @@ class Speakers(Labels):
         if (words[0],) in aliases:
             return int(proper or words[0] not in _ALSO_WORDS)
         return int(proper and () in aliases)
-
-    def _register(self, name: str) -> int:
-        number = super()._register(name)
-        for word, alias in _aliases(name):
-            self._by_word.setdefault(word, {}).setdefault(alias, set()).add(number)
-        return number
-
-    def _drop(self, name: str, number: int) -> None:
-        super()._drop(name, number)
-        for word, alias in _aliases(name):
-            aliases = self._by_word[word]
-            aliases[alias].remove(number)
-            if not aliases[alias]:
-                del aliases[alias]
-            if not aliases:
-                del self._by_word[word]
 
 
 def _aliases(name: str) -> set[tuple[str, _Alias]]:
