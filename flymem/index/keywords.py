@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from flymem.arrays import Bytes, Ids
+from flymem.arrays import Bytes, Floats, Ids
 from flymem.index.layer import BUCKETS, ENTRIES, FREQUENCIES, KEYS, POSTINGS, ROW_STARTS, TERM_STARTS, TERMS
-from flymem.index.rows import FIRST_ROW, PLACE, Columns, bucket_in, find, locate, run_of, value_of
+from flymem.index.rows import FIRST_ROW, PLACE, Columns, bucket_in, find, find_in, locate, run_of, value_of
 from flymem.index.terms import LABELS, TERM_BITS
 from flymem.kernels import top_k
 from flymem.kernels.bm25 import gain, inverse_frequency, length_weight
-from flymem.kernels.jit import inlined, kernel
-from flymem.kernels.locate import add_row, has_row
-from flymem.kernels.packed import COUNT, column_of, fetch, read
+from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.locate import add_row
+from flymem.kernels.packed import COUNT, Column, column_of, fetch, first_reaching, read
+from flymem.kernels.simd import bits, load, load_mask, lowest_bit, splat, store
 
 Words = tuple[Ids, Ids]
 """Where each of some memories' terms start, and the terms. A word that is repeated stands side by side."""
 
 _MOST_SAMPLED = 1024
+_MARGIN = np.float32(1.001)  # on a bound, for rounding
 
 
 @kernel
@@ -59,20 +61,29 @@ def frequencies_of(columns: Columns, terms: Ids, places: Ids) -> Ids:
     A look-up is three reads that each wait for the last and seldom hit the cache, so each kind is begun for all
     terms, a segment before it is needed.
     """
-    count = len(columns) - 1
-    totals = np.zeros(len(terms), np.int64)
-    for step in range(count + 2):
-        for term in terms[: len(terms) if step < count else 0]:
-            fetch(column_of(columns, step, BUCKETS), bucket_in(columns, step, term))
-        for term in terms[: len(terms) if 1 <= step <= count else 0]:
-            start = value_of(columns, step - 1, BUCKETS, bucket_in(columns, step - 1, term))
-            fetch(column_of(columns, step - 1, TERMS), start)
-            fetch(column_of(columns, step - 1, FREQUENCIES), start)
-        for at in range(len(terms) if step >= 2 else 0):
-            place = find(columns, step - 2, terms[at])
+    count, totals = len(columns) - 1, np.zeros(len(terms), np.int64)
+    for segment in range(-2, count):
+        buckets = column_of(columns, min(segment + 2, count), BUCKETS)
+        for term in terms:
+            fetch(buckets, bucket_in(buckets, term))
+        if segment < -1:
+            continue
+        buckets, dictionary = column_of(columns, segment + 1, BUCKETS), column_of(columns, segment + 1, TERMS)
+        frequencies = column_of(columns, segment + 1, FREQUENCIES)
+        for at in range(len(terms) if segment + 1 < count else 0):
+            start = read(buckets, bucket_in(buckets, terms[at]))
+            fetch(dictionary, start)
+            fetch(dictionary, start + 4)
+            fetch(frequencies, start)
+        if segment < 0:
+            continue
+        buckets, dictionary = column_of(columns, segment, BUCKETS), column_of(columns, segment, TERMS)
+        frequencies = column_of(columns, segment, FREQUENCIES)
+        for at in range(len(terms)):
+            place = find_in(buckets, dictionary, terms[at])
+            totals[at] += read(frequencies, place) * (place >= 0)
             if len(places):
-                places[step - 2, at] = place
-            totals[at] += value_of(columns, step - 2, FREQUENCIES, place) * (place >= 0)
+                places[segment, at] = place
     return totals
 
 
@@ -96,35 +107,68 @@ def mark_holding(columns: Columns, terms: Ids, bitmap: Bytes) -> None:
 
 @kernel
 def best_rows(columns: Columns, terms: Ids, live: int, mean_length: float, among: Bytes, depth: int) -> Ids:
-    """The best rows by BM25. One that holds none of the terms is not a result."""
-    places = np.empty((len(columns) - 1, len(terms)), np.int64)
-    frequencies = frequencies_of(columns, terms, places)
-    best, best_scores, most = np.empty(depth, np.int64), np.empty(depth, np.float32), 0
-    for segment in range(len(places)):
-        most = max(most, columns[segment, KEYS, COUNT])
-    scores, scored = np.zeros(most, np.float32), np.empty(most + 1, np.int64)
-    weights, per_length = np.empty(len(frequencies), np.float32), length_weight(mean_length)
-    for at in range(len(weights)):
+    """The best rows by BM25. One that holds none of the terms is not a result.
+
+    A pass over the postings adds up only the terms' weights. That bounds a row's score, so the few rows whose
+    bound reaches the best so far are all that need scoring.
+    """
+    count, most = len(columns) - 1, 0
+    places, per_length = np.empty((count, len(terms)), np.int64), length_weight(mean_length)
+    frequencies, weights = frequencies_of(columns, terms, places), np.empty(len(terms), np.float32)
+    for at in range(len(terms)):
         weights[at] = inverse_frequency(frequencies[at], live)
+    runs = np.zeros((count + 1, len(terms), 2), np.int64)
+    for segment in range(count):
+        most = max(most, columns[segment, KEYS, COUNT])
+        for at in range(len(terms)):
+            fetch(column_of(columns, segment, TERM_STARTS), places[segment, at])
+    for segment in range(count):
+        starts = column_of(columns, segment, TERM_STARTS)
+        for at in range(len(terms)):
+            place = places[segment, at]
+            runs[segment, at, 0], runs[segment, at, 1] = (
+                read(starts, place),
+                read(starts, place + 1) * (place >= 0),
+            )
+    best, best_scores = np.empty(depth, np.int64), np.empty(depth, np.float32)
+    sums, most_gain = np.zeros(most + 64, np.float32), gain(_MARGIN, signed(1), np.float32(1), per_length)
     top_k.start(best, best_scores)
-    for segment in range(len(places)):
-        postings, starts = column_of(columns, segment, POSTINGS), column_of(columns, segment, ROW_STARTS)
-        first, count = columns[segment, PLACE, FIRST_ROW], 0
-        for at in range(len(weights)):
-            if places[segment, at] < 0:
-                continue
-            start, stop = run_of(columns, segment, TERM_STARTS, places[segment, at])
-            following, times = read(postings, start), 0
-            for posting in range(start + 1, stop + 1):
-                row, following, times = following, read(postings, posting), times + 1
-                if following != row or posting == stop:
-                    length = np.float32(read(starts, row + 1) - read(starts, row) - LABELS)
-                    scored[np.uint64(count)], count = row, min(count + (scores[np.uint64(row)] == 0), most)
-                    scores[np.uint64(row)] += gain(weights[at], times, length, per_length)
-                    times = 0
-        for row in scored[:count]:
-            if scores[np.uint64(row)] >= best_scores[0] and has_row(among, first + row):
-                top_k.offer(best, best_scores, first + row, scores[row])
-            scores[np.uint64(row)] = 0
+    for segment in range(count):
+        postings, following = column_of(columns, segment, POSTINGS), column_of(columns, segment + 1, POSTINGS)
+        for at in range(len(terms)):
+            for posting in range(
+                runs[segment + 1, at, 0], min(runs[segment + 1, at, 1], runs[segment + 1, at, 0] + 128), 32
+            ):
+                fetch(following, posting)
+            weight = weights[at]
+            for posting in range(runs[segment, at, 0], runs[segment, at, 1]):
+                sums[np.uint64(read(postings, posting))] += weight
+        first, starts = columns[segment, PLACE, FIRST_ROW], column_of(columns, segment, ROW_STARTS)
+        for block in range(0, columns[segment, KEYS, COUNT], 64):
+            reaching = load(sums, block, 64) > max(best_scores[0] / most_gain, np.float32(0))
+            contenders = bits(reaching & load_mask(among, (first + block) >> 3, 64))
+            while contenders:
+                row = block + lowest_bit(contenders)
+                contenders &= contenders - 1
+                length = np.float32(read(starts, row + 1) - read(starts, row) - LABELS)
+                if gain(sums[row] * _MARGIN, signed(1), length, per_length) > best_scores[0]:
+                    score = _score(postings, runs[segment], row, weights, length, per_length)
+                    top_k.offer(best, best_scores, first + row, score)
+            store(sums, block, splat(np.float32(0), 64))
     top_k.finish(best, best_scores)
     return best
+
+
+@inlined
+def _score(
+    postings: Column, runs: Ids, row: int, weights: Floats, length: np.float32, per_length: np.float32
+) -> np.float32:
+    """A row's BM25. Rows come in order, so each run of postings is moved on past it."""
+    score = np.float32(0)
+    for at in range(len(weights)):
+        start = stop = first_reaching(postings, row, runs[at, 0], runs[at, 1], signed(0))
+        while stop < runs[at, 1] and read(postings, stop) == row:
+            stop += 1
+        score += gain(weights[at], stop - start, length, per_length)
+        runs[at, 0] = stop
+    return score

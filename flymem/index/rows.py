@@ -23,7 +23,7 @@ from flymem.index.layer import (
 from flymem.index.terms import NO_SESSION
 from flymem.kernels.jit import constants, inlined, kernel, signed
 from flymem.kernels.locate import add_row, has_row
-from flymem.kernels.packed import BITS, COUNT, HIGH, LOW, column_of, first_reaching, read
+from flymem.kernels.packed import BITS, COUNT, HIGH, LOW, Column, column_of, first_reaching, read
 from flymem.kernels.tables import first_place, table_for
 
 Columns = Ids
@@ -69,18 +69,25 @@ def label_of(columns: Columns, segment: int, row: int, label: int) -> int:
 
 
 @inlined
-def bucket_in(columns: Columns, segment: int, term: int) -> int:
-    return int(bucket_of(term, columns[segment, BUCKETS, COUNT] - 1))
+def bucket_in(buckets: Column, term: int) -> int:
+    return int(bucket_of(term, buckets[COUNT] - 1))
+
+
+@inlined
+def find_in(buckets: Column, terms: Column, term: int) -> int:
+    """A term's place in a dictionary, or -1. Few buckets hold more than four, so this seldom branches."""
+    bucket, found = bucket_in(buckets, term), -1
+    start = read(buckets, bucket)
+    for step in range(3, -1, -1):  # Backwards, since what is read past the end can look like a term too.
+        found = start + step if read(terms, start + step) == term else found
+    for at in range(start + 4, read(buckets, bucket + 1)):
+        found = at if read(terms, at) == term else found
+    return found if found < terms[COUNT] else -1
 
 
 @inlined
 def find(columns: Columns, segment: int, term: int) -> int:
-    """A term's place in a segment's dictionary, or -1."""
-    start, stop = run_of(columns, segment, BUCKETS, bucket_in(columns, segment, term))
-    terms, found = column_of(columns, segment, TERMS), -1
-    for at in range(start, stop):
-        found = at if read(terms, at) == term else found
-    return found
+    return find_in(column_of(columns, segment, BUCKETS), column_of(columns, segment, TERMS), term)
 
 
 @inlined

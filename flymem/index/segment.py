@@ -21,7 +21,7 @@ from flymem.store import Row, Span, decoding, weight_of
 
 SEARCH, FILTERS = LAYERS = ("search", "filters")
 
-SEGMENT_BYTES = 1_200_000
+SEGMENT_BYTES = 1_000_000
 """About how large a segment grows. `forget` rewrites one, and a search looks up its terms in each."""
 CHUNK_WEIGHT = 160_000
 """How much of `weight_of` is read into one table: about a thousand sentences."""
