@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from flymem.errors import ModelError
+from flymem.notices import announce
 
 Model = TypeVar("Model")
 
@@ -31,6 +32,7 @@ def load_cached_first(
             return load(local_files_only=True)
     outage = _outage(url)
     if outage is None:
+        announce(f"downloading the model {repository}, once")
         return load(local_files_only=False)
     try:
         return load(local_files_only=True)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from flymem import Memory
-from flymem.embedders import TUNED_MODEL, CachedEmbedder, Embedder, load_embedder
+from flymem.embedders import TUNED_INT8_MODEL, CachedEmbedder, Embedder, load_embedder
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Conversation, Question
 from flymem.evaluation.indexes import ask_all, remember_turns
@@ -31,7 +31,7 @@ def questions_with_memory(
     store: Conversation, embedder: Embedder | None = None, code: str | None = None
 ) -> Iterator[Asked]:
     """Each question of a store with one growing `Memory`, those that see the fewest memories first."""
-    with Memory(embedder=embedder or CachedEmbedder(load_embedder(TUNED_MODEL)), code=code) as memory:
+    with Memory(embedder=embedder or CachedEmbedder(load_embedder(TUNED_INT8_MODEL)), code=code) as memory:
         for stage in store.stages():
             remember_turns(memory, store.turns[stage.start : stage.stop])
             for question in (store.questions[row] for row in stage.rows):

@@ -19,9 +19,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.training.data import Stores, as_embedded, is_english
 from flymem.arrays import Floats
-from flymem.embedders import DEFAULT_MODEL, Embedder, load_embedder
+from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, Embedder, load_embedder
 from flymem.embedders.cache import cache_folder
-from flymem.embedders.minilm import graph_of
+from flymem.embedders.minilm import INT8_LIMIT, graph_of
 from flymem.evaluation.datasets import Conversation
 from flymem.retrievers import BM25Retriever
 from flymem.text.pieces import split_pieces
@@ -96,12 +96,15 @@ class Trainee(Embedder):
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
 
     def export(self, path: Path) -> None:
-        """Write the adapters, each named by where the matrix that it changes lies in the ONNX file."""
-        graph, exact = Path(graph_of(DEFAULT_MODEL)).read_bytes(), AutoModel.from_pretrained(MODEL)
-        arrays = {}
+        """Write the adapters, each named by where the matrix that it changes lies in the two ONNX files."""
+        floats, integers = (Path(graph_of(name)).read_bytes() for name in (DEFAULT_MODEL, INT8_MODEL))
+        exact, arrays = AutoModel.from_pretrained(MODEL), {}
         for name, adapted in self.adapters.items():
-            offset = graph.index(exact.get_submodule(name).weight.detach().T.contiguous().numpy().tobytes())
-            arrays[f"{offset} {len(adapted.down)}"] = (
+            matrix = exact.get_submodule(name).weight.detach().T.contiguous().numpy()
+            scales = np.abs(matrix).max(axis=0) / INT8_LIMIT
+            quantised = np.rint(matrix / scales).astype(np.int8)
+            places = integers.index(quantised.tobytes()), integers.index(scales.tobytes())
+            arrays[" ".join(map(str, (floats.index(matrix.tobytes()), len(matrix), *places)))] = (
                 torch.cat([adapted.down.T, adapted.up], 1).detach().half().numpy()
             )
         np.savez(path, **arrays)

@@ -23,7 +23,10 @@ DEFAULT_MODEL = "all-MiniLM-L6-v2"
 INT8_MODEL = "all-MiniLM-L6-v2-int8"
 TUNED_MODEL = "flymem-MiniLM-L6-v1"
 """The float model with flymem's adapters. Stored codes depend on them, so new adapters need a new name."""
-ONNX_MODELS = (DEFAULT_MODEL, INT8_MODEL, TUNED_MODEL)
+TUNED_INT8_MODEL = "flymem-MiniLM-L6-v1-int8"
+"""The int8 model with the same adapters, which new stores use."""
+ONNX_MODELS = (DEFAULT_MODEL, INT8_MODEL, TUNED_MODEL, TUNED_INT8_MODEL)
+INT8_LIMIT = 64  # The file's weights leave a bit spare, so that processors without VNNI do not overflow.
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Pinned, so that stored codes keep their meaning and a cached model loads with no network call.
@@ -37,7 +40,7 @@ _MOST_THREADS_A_TEXT = 4
 class MiniLM(Embedder):
     def __init__(self, name: str) -> None:
         self.name = name
-        quantised = name == INT8_MODEL
+        quantised = _is_int8(name)
         # The int8 graph scales activations by batch, which would make a vector depend on its batch mates.
         self._batch_tokens = 1 if quantised else 384
         self._threads = threads = 1 if quantised else min(available_cores(), _MOST_THREADS_A_TEXT)
@@ -101,6 +104,12 @@ def _pooled(session: Any, tokens: list[list[int]]) -> Floats:
 
 
 def _download(file: str) -> str:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # The revision is pinned, so its file is all that is needed, and the hub's client takes long to import.
+    cached = Path(HF_HUB_CACHE, f"models--{_REPOSITORY.replace('/', '--')}", "snapshots", _REVISION, file)
+    if cached.is_file():
+        return str(cached)
     from huggingface_hub import hf_hub_download
 
     download = partial(hf_hub_download, _REPOSITORY, file, revision=_REVISION)
@@ -117,22 +126,32 @@ def _load_tokenizer() -> Any:
     return tokenizer
 
 
-def graph_of(name: str) -> str | bytes:
-    """A model's ONNX file; or for the tuned one, the plain file's bytes with the adapters added in.
+def _is_int8(name: str) -> bool:
+    return name in (INT8_MODEL, TUNED_INT8_MODEL)
 
-    An adapter holds two thin factors side by side, and is named by where its matrix starts in the file,
-    and how many rows that has.
+
+def graph_of(name: str) -> str | bytes:
+    """A model's ONNX file; or for a tuned one, the plain file's bytes with the adapters added in.
+
+    An adapter holds two thin factors side by side. Its name says where its matrix starts in the float file,
+    how many rows that has, and where the matrix and the scales of its columns start in the int8 file.
     """
-    path = _download("onnx/model_quantized.onnx" if name == INT8_MODEL else "onnx/model.onnx")
-    if name != TUNED_MODEL:
+    path = _download("onnx/model_quantized.onnx" if _is_int8(name) else "onnx/model.onnx")
+    if name not in (TUNED_MODEL, TUNED_INT8_MODEL):
         return path
     graph = np.fromfile(path, np.uint8)
-    with np.load(Path(__file__).with_name(f"{name}.npz")) as adapters:
-        for place, factors in adapters.items():
-            offset, inputs = map(int, place.split())
+    with np.load(Path(__file__).with_name(f"{TUNED_MODEL}.npz")) as adapters:
+        for places, factors in adapters.items():
+            floats_at, inputs, integers_at, scales_at = map(int, places.split())
             down, up = np.split(factors.astype(np.float32), [inputs], axis=1)
-            change = (down.T @ up).ravel()
-            graph[offset : offset + change.nbytes].view("<f4")[:] += change
+            if _is_int8(name):
+                change = (down.T @ (up / graph[scales_at:][: 4 * up.shape[1]].view("<f4"))).ravel()
+                weights = graph[integers_at:][: len(change)].view(np.int8)
+                weights += np.rint(change, out=change).astype(np.int8)
+                weights.clip(-INT8_LIMIT, INT8_LIMIT, out=weights)
+            else:
+                change = (down.T @ up).ravel()
+                graph[floats_at:][: change.nbytes].view("<f4")[:] += change
     return graph.tobytes()
 
 

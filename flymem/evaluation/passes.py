@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 
 from flymem.arrays import positive_int
-from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL, CachedEmbedder, EmbedFunction, load_embedder
+from flymem.embedders import DEFAULT_MODEL, TUNED_INT8_MODEL, CachedEmbedder, EmbedFunction, load_embedder
 from flymem.errors import InputError
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset
@@ -39,7 +39,7 @@ def corpora(
         model = load_embedder(default if embedder is None else embedder)
         return model if isinstance(model, CachedEmbedder) else CachedEmbedder(model, count_embedded)
 
-    for_vectors, for_memory = cached(DEFAULT_MODEL), cached(TUNED_MODEL)
+    for_vectors, for_memory = cached(DEFAULT_MODEL), cached(TUNED_INT8_MODEL)
     for done, conversation in enumerate(dataset):
         report("conversations", done, total)
         if conversation.questions:

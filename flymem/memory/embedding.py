@@ -13,7 +13,14 @@ from pathlib import PurePath
 import numpy as np
 
 from flymem.codes import Codec, load_codec, make_codec, parse_code
-from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL, Embedder, load_embedder
+from flymem.embedders import (
+    DEFAULT_MODEL,
+    ONNX_MODELS,
+    TUNED_INT8_MODEL,
+    TUNED_MODEL,
+    Embedder,
+    load_embedder,
+)
 from flymem.errors import MismatchError
 from flymem.store import Profile, Store, decoding, random_version
 from flymem.text.pieces import split_pieces
@@ -89,7 +96,9 @@ class Coder:
             profile = self._settled_profile()
             self._check_names(profile)
             embedder = self.embedder_for(profile)
-            self._check_probes(profile, embedder)
+            # Our own models are pinned, and int8 vectors differ between processors by more than probes allow.
+            if embedder.name != profile.embedder or embedder.name not in ONNX_MODELS:
+                self._check_probes(profile, embedder)
             coding = self._coding = coding_of(profile, embedder)
         return coding
 
@@ -110,7 +119,7 @@ class Coder:
                 f"{self._store.database.location} was embedded by a function. Pass that function as "
                 "`embedder`, or re-embed the store with `reindex(embedder=...)`."
             )
-        return load_embedder(profile.embedder or TUNED_MODEL)
+        return load_embedder(profile.embedder or TUNED_INT8_MODEL)
 
     def embedder_name(self) -> str | None:
         if self._coding:
@@ -169,7 +178,11 @@ class Coder:
 
 def _stands_for(name: str | None, profile: Profile) -> bool:
     """The plain model's name also opens a store that was made with its tuned form."""
-    return name == DEFAULT_MODEL and profile.embedder == TUNED_MODEL and profile.codec is not None
+    return (
+        name == DEFAULT_MODEL
+        and profile.embedder in (TUNED_MODEL, TUNED_INT8_MODEL)
+        and profile.codec is not None
+    )
 
 
 def _is_fixed(name: str | None) -> bool:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids
+from flymem.embedders import TUNED_INT8_MODEL, TUNED_MODEL
 from flymem.index.snapshot import SearchIndex
 from flymem.ranking.candidates import candidates_for
 from flymem.ranking.confidence import Models
@@ -42,5 +43,5 @@ class Ranker:
 
 @cache
 def shipped_ranker(embedder: str | None) -> Ranker:
-    weights = shipped_weights()
+    weights, embedder = shipped_weights(), TUNED_MODEL if embedder == TUNED_INT8_MODEL else embedder
     return Ranker(shipped_reading(embedder), WeightedSum(weights), weights.confidence.get(embedder or ""))

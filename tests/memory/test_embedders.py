@@ -25,11 +25,11 @@ def test_another_function_is_refused_but_rounding_is_not(filled, location):
 def test_another_model_or_code_is_refused_by_name(location):
     with Memory(location, code="simhash-256") as memory:
         memory.remember("hello")
-    with pytest.raises(MismatchError, match=r"'flymem-MiniLM-L6-v1', not 'another/model'.*reindex"):
+    with pytest.raises(MismatchError, match=r"'flymem-MiniLM-L6-v1-int8', not 'another/model'.*reindex"):
         Memory(location, embedder="another/model")
     with pytest.raises(MismatchError, match=r"'simhash-256', not 'compact-48'"):
         Memory(location, code="compact-48")
-    with pytest.raises(MismatchError, match=r"flymem-MiniLM-L6-v1.*a function"):
+    with pytest.raises(MismatchError, match=r"flymem-MiniLM-L6-v1-int8.*a function"):
         opened(location, embedder=lambda texts: embed_words(texts, dim=384))
 
 

@@ -91,7 +91,7 @@ def test_the_default_model_finds_by_meaning_inside_unspaced_and_long_texts(locat
         context = memory.context("what is the parrot called?", max_tokens=120)
         assert "Kiwi" in context.text
         assert 0 <= context.confidence <= 1
-        assert (memory.stats().embedder, memory.stats().code) == ("flymem-MiniLM-L6-v1", "compact-48")
+        assert (memory.stats().embedder, memory.stats().code) == ("flymem-MiniLM-L6-v1-int8", "compact-48")
 
 
 def test_context_is_dated_attributed_marked_and_in_time_order(memory):

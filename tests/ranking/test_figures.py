@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.quality import ask_memory, confidence_figures, load_set, score
 from flymem import load_embedder
-from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL
+from flymem.embedders import DEFAULT_MODEL, TUNED_INT8_MODEL, TUNED_MODEL
 
 LIVED_FLOORS = {
     ("recall@10", "changed"): 0.9,
@@ -40,3 +40,4 @@ def test_the_tuned_model_never_changes_under_its_name():
     tuned, plain = (load_embedder(name)(texts) for name in (TUNED_MODEL, DEFAULT_MODEL))
     assert tuned[:, :3] == pytest.approx(np.array([[0.14, -0.075, 0.072], [0.123, -0.048, 0.105]]), abs=2e-3)
     assert (tuned * plain).sum(1).max() < 0.99
+    assert (tuned * load_embedder(TUNED_INT8_MODEL)(texts)).sum(1) == pytest.approx([0.99, 0.99], abs=0.005)

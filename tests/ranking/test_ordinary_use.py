@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.limits import chinese
 from flymem import Memory
-from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, TUNED_MODEL
+from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, TUNED_INT8_MODEL
 from tests.memory.helpers import ids, opened
 from tests.ranking.helpers import chores
 
@@ -164,7 +164,7 @@ def test_one_version_is_told_from_the_next(memory):
     assert [memory.recall(f"what was in {v}?")[0].id for v in versions] == versions
 
 
-@pytest.mark.parametrize("embedder", [TUNED_MODEL, None])
+@pytest.mark.parametrize("embedder", [TUNED_INT8_MODEL, None])
 @pytest.mark.parametrize("typed", ["Vasquez", "vazqez", "vazquezz", "vazqeuz", "ортапед"])
 def test_a_slip_of_one_letter_finds_the_word(embedder, typed):
     with Memory() if embedder else opened() as memory:
@@ -178,7 +178,7 @@ def test_a_real_word_is_not_taken_for_a_slip(memory):
 
 
 @pytest.mark.parametrize(
-    "embedder", [TUNED_MODEL, DEFAULT_MODEL, INT8_MODEL, "paraphrase-multilingual-MiniLM-L12-v2"]
+    "embedder", [TUNED_INT8_MODEL, DEFAULT_MODEL, INT8_MODEL, "paraphrase-multilingual-MiniLM-L12-v2"]
 )
 def test_each_calibrated_model_is_surer_of_what_was_stored(embedder):
     with Memory(embedder=embedder) as memory:
@@ -200,7 +200,7 @@ def test_a_long_query_in_a_script_without_spaces_takes_little_room():
 
 def test_the_plain_models_name_opens_a_tuned_store_and_a_plain_store_stays_plain(tmp_path):
     for name, made_with, opened_with in (
-        (TUNED_MODEL, None, DEFAULT_MODEL),
+        (TUNED_INT8_MODEL, None, DEFAULT_MODEL),
         (DEFAULT_MODEL, DEFAULT_MODEL, None),
     ):
         with Memory(tmp_path / name, embedder=made_with) as memory:
@@ -210,7 +210,7 @@ def test_the_plain_models_name_opens_a_tuned_store_and_a_plain_store_stays_plain
             assert (ids(memory.recall("food to avoid", 1)), memory.stats().embedder) == (["a"], name)
 
 
-@pytest.mark.parametrize("embedder", [TUNED_MODEL, DEFAULT_MODEL])
+@pytest.mark.parametrize("embedder", [TUNED_INT8_MODEL, DEFAULT_MODEL])
 @pytest.mark.parametrize("sentences", [6, 60])
 def test_a_terse_fact_beats_a_wordy_stranger(embedder, sentences):
     facts = {"What pet do I have?": "My cat is called Miso", "What can't I eat?": "I'm allergic to peanuts"}

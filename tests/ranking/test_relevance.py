@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL, load_embedder, load_reranker
+from flymem.embedders import DEFAULT_MODEL, TUNED_INT8_MODEL, load_embedder, load_reranker
 from flymem.ranking import rerank
 from flymem.ranking.reranking import opinions_of
 from tests.ranking.helpers import Said, Shelf, chores
@@ -20,7 +20,7 @@ FACTS = {
 NEVER_STORED = ["what is my blood type?", "who won the chess tournament?", "where did Ada go to school?"]
 
 
-@pytest.fixture(scope="module", params=[TUNED_MODEL, DEFAULT_MODEL])
+@pytest.fixture(scope="module", params=[TUNED_INT8_MODEL, DEFAULT_MODEL])
 def empty(request):
     return Shelf(load_embedder(request.param))
 
