@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from flymem.embedders import DEFAULT_MODEL, TUNED_MODEL, load_embedder, load_reranker
+from flymem.embedders import DEFAULT_MODEL, TUNED_INT8_MODEL, load_embedder, load_reranker
 from flymem.ranking import rerank
 from flymem.ranking.reranking import opinions_of
 from tests.ranking.helpers import Said, Shelf, chores
@@ -20,7 +20,7 @@ FACTS = {
 NEVER_STORED = ["what is my blood type?", "who won the chess tournament?", "where did Ada go to school?"]
 
 
-@pytest.fixture(scope="module", params=[TUNED_MODEL, DEFAULT_MODEL])
+@pytest.fixture(scope="module", params=[TUNED_INT8_MODEL, DEFAULT_MODEL])
 def empty(request):
     return Shelf(load_embedder(request.param))
 
@@ -91,7 +91,7 @@ def test_the_words_of_a_span_do_not_draw_other_spans(shelf, query):
     shelf.put({n: Said(text, at="2024-02-21T12:00Z") for n, text in enumerate(texts)})
     ranking = shelf.ask(query)
     assert len(ranking.keys) == 2
-    assert "keywords" not in ranking.explain(0) | ranking.explain(1)
+    assert "keywords" not in ranking.signals()[0].named() | ranking.signals()[1].named()
 
 
 @pytest.mark.parametrize("size", [0, 1, 5, 50])
