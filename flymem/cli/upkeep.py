@@ -69,8 +69,8 @@ def learn(
         )
     actions = Counter(change.action for change in report.changes)
     summary = (
-        f"Facts: {actions['learned']:,} new, {actions['replaced']:,} replaced, {report.known:,} already known, "
-        f"{len(report.dropped):,} not borne out.\nRead {counted(report.read)}"
+        f"Facts: {actions['learned']:,} new, {actions['replaced']:,} replaced, "
+        f"{report.known:,} already known, {len(report.dropped):,} dropped.\nRead {counted(report.read)}"
     )
     _print_report(report, summary, as_json)
     if report.failures and not report.read and not report.changes:

@@ -26,8 +26,8 @@ _PROMPT = """{turns}
 
 Write down the lasting facts that these messages state about people, things and plans.
 - Write each fact as one short sentence in the third person, starting with who or what it is about.
-- It must make sense alone: put names in place of "I", "you", "she", "it" and "they". "I" is the speaker, who is \
-named before the colon.{user}
+- It must make sense alone: put names in place of "I", "you", "she", "it" and "they". "I" is the speaker, \
+who is named before the colon.{user}
 - Keep numbers and dates as they are written. If something has changed, say what is true now.
 - Skip questions, jokes, reactions and small talk. If there are no facts, reply "None".
 Put each fact on its own line, followed by the numbers of its messages in square brackets."""

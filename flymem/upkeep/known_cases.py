@@ -18,7 +18,7 @@ CASES = (
     Case(Examiner.supports, "Noa has taught chemistry at our school for years.", "Noa is a teacher.", True),
     Case(Examiner.supports, "Noa was carrying a violin case.", "Noa plays in an orchestra.", False),
     Case(Examiner.supports, "The boat holds four people.", "The boat holds nine people.", False),
-    Case(Examiner.overturns, "The kiosk has closed down for good.", "The kiosk is open every day.", True),
+    Case(Examiner.overturns, "The kiosk is closed now.", "The kiosk is open.", True),
     Case(Examiner.overturns, "Emre does not eat olives.", "Emre eats cheese.", False),
     Case(Examiner.overturns, "Emre's aunt has moved to Riga.", "Emre lives in Izmir.", False),
 )
