@@ -34,7 +34,7 @@ class NoMoreCallsError(Exception):
 
 _FAILURES_IN_A_ROW = 3
 # Probabilities from an entailment model.
-_SURELY_CONTRADICTS, _SURELY_ENTAILS, _MAYBE_ENTAILS = 0.9, 0.7, 0.3
+_SURELY_CONTRADICTS, _SURELY_ENTAILS, _MAYBE_ENTAILS = 0.9, 0.7, 0.5
 _NO_LONGER = "It is no longer true that {claim}"
 _PAIR = "Premise: {premise}\nHypothesis: {claim}\n"
 _ENTAILS = _PAIR + 'Does the premise entail the hypothesis? Answer yes, no or "it is not possible to tell".'
@@ -96,17 +96,23 @@ class Examiner:
 
     def overturns(self, news: str, claim: str) -> bool:
         """Whether there is strong evidence that `news` makes the claim untrue."""
-        return names_subject(news, claim) and self.contradicts(news, claim) and self.ends(news, claim)
+        return names_subject(news, claim) and self.ends(news, claim)
 
     def ends(self, news: str, claim: str) -> bool:
-        """A second opinion on a contradiction, which tells a change from a near miss.
+        """Whether `news` shows that the claim no longer holds.
 
-        Models also hear a contradiction between "Ada plays chess" and "Ada plays golf". So the news must show
-        that the claim no longer holds, or else speak of a change and prevail when read beside the claim.
+        A contradiction is not enough: models also hear one between "Ada plays chess" and "Ada plays golf".
         """
-        if self.supports(news, _NO_LONGER.format(claim=claim)):
-            return True
-        return bool(traits_of([news])[0, 0] & TELLS_CHANGE) and self.contradicts(f"{claim} {news}", claim)
+        ended = _NO_LONGER.format(claim=claim)
+        found = self.bearing(news, ended, only=Bearing.SUPPORTS)
+        if found is Bearing.SUPPORTS:
+            # A claim such as "Ada has quit" can sound like its own end, and so would anything that agrees.
+            return not self.supports(claim, ended)
+        if found is Bearing.DOUBTFUL:
+            return self.contradicts(news, claim)
+        # News of a change also counts if it prevails even when read beside the claim.
+        tells_change = bool(traits_of([news])[0, 0] & TELLS_CHANGE)
+        return tells_change and self.contradicts(news, claim) and self.contradicts(f"{claim} {news}", claim)
 
     def correction(self, observation: Record, claim: str) -> str | None:
         """The claim reworded to agree with the observation. None unless it differs, and follows from that."""

@@ -7,6 +7,8 @@ from flymem.upkeep.evidence import Evidence
 from flymem.upkeep.examiner import Bearing, Examiner, names_subject
 from flymem.upkeep.quoting import passage
 
+_BACKING = (Bearing.SUPPORTS, Bearing.DOUBTFUL)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -21,23 +23,25 @@ def verdict_on(note: Record, evidence: Evidence, examiner: Examiner) -> Verdict 
     """What the evidence shows beyond much doubt, or else None. Lack of proof is not held against a note."""
     claim = passage(note)
     related = [record for record in evidence.related if names_subject(passage(record, claim), note.text)]
-    found: dict[Bearing, list[Record]] = {bearing: [] for bearing in Bearing}
-    for record in sorted([*evidence.sources, *related], key=Record.chronology):
-        found[examiner.bearing(passage(record, claim), claim)].append(record)
-    backing = [*found[Bearing.SUPPORTS], *found[Bearing.DOUBTFUL]]
-    # The world changes, so only what is no older than all that the note rests on can speak against it.
-    last_word = max(map(Record.chronology, [*(evidence.sources or [note]), *found[Bearing.SUPPORTS]]))
-    clashing = [record for record in found[Bearing.CONTRADICTS] if record.chronology() >= last_word]
-    for record in reversed(clashing):
-        if _refutes(record, note, evidence, examiner, backed=bool(backing)):
+    records = sorted([*evidence.sources, *related], key=Record.chronology)
+    bearings = {record: examiner.bearing(passage(record, claim), claim) for record in records}
+    # The world changes, so the latest word counts, and none that is older than what the note rests on.
+    written = max(map(Record.chronology, evidence.sources or [note]))
+    clash = False
+    for record in reversed([record for record in records if record.chronology() >= written]):
+        backing = [other for other in records if other != record and bearings[other] in _BACKING]
+        if _refutes(record, bearings[record], note, evidence, examiner, backed=bool(backing)):
             correction = examiner.correction(record, claim)
             if backing:
                 return Verdict("disputed", [record, *backing], correction)
             return Verdict("revised" if correction else "unsupported", [record], correction)
-    if clashing:
+        if bearings[record] is Bearing.SUPPORTS:
+            break
+        clash |= bearings[record] is Bearing.CONTRADICTS
+    if clash:
         return None
-    if found[Bearing.SUPPORTS]:
-        return Verdict("confirmed", found[Bearing.SUPPORTS])
+    if supporting := [record for record in records if bearings[record] is Bearing.SUPPORTS]:
+        return Verdict("confirmed", supporting)
     # A conclusion can follow from its sources together and from none alone.
     if len(evidence.sources) > 1 and examiner.supports(_together(evidence.sources, claim), claim):
         return Verdict("confirmed", evidence.sources)
@@ -46,12 +50,16 @@ def verdict_on(note: Record, evidence: Evidence, examiner: Examiner) -> Verdict 
     return None
 
 
-def _refutes(record: Record, note: Record, evidence: Evidence, examiner: Examiner, *, backed: bool) -> bool:
-    """Whether a contradiction between the record and the note survives a second look."""
-    claim = passage(note)
-    replaces_a_source = record in evidence.sources and record.id not in note.sources
+def _refutes(
+    record: Record, bearing: Bearing, note: Record, evidence: Evidence, examiner: Examiner, *, backed: bool
+) -> bool:
+    """Whether the record is strong evidence against the note."""
+    claim, cited = passage(note), record.id in note.sources
+    replaces_a_source = record in evidence.sources and not cited
     if record.kind != "observation" and not replaces_a_source:
         return False
+    if bearing is not Bearing.CONTRADICTS:
+        return not cited and examiner.ends(passage(record, claim), claim)
     if not backed and evidence.sources and evidence.complete:
         # Nothing speaks for the note, so it is enough that its sources do not explain the clash away.
         everything = list(dict.fromkeys([*evidence.sources, record]))
