@@ -1,9 +1,14 @@
 """A chat agent that remembers across runs. Tell it something, quit with Ctrl-D, start it again and ask.
 
 python examples/chat_agent.py --model hf:HuggingFaceTB/SmolLM2-1.7B-Instruct
+
+> /pin I'm allergic to peanuts       now leads every prompt, even "Suggest a dinner"
+> I live in Ghent
+> /update Ghent: I moved to Porto    replaces the memory of Ghent, so "Where do I live?" gets Porto
 """
 
 import argparse
+import re
 import sys
 import uuid
 from collections import deque
@@ -25,6 +30,14 @@ def chat(store: str, user: str, model: Model) -> None:
     recent: deque[str] = deque(maxlen=7)
     with Memory(store, namespace=f"users/{user}") as memory:
         for message in filter(None, map(str.strip, sys.stdin)):
+            if pin := re.fullmatch(r"/pin +(.+)", message):
+                memory.remember(pin[1], speaker=user, pinned=True)
+                continue
+            if update := re.fullmatch(r"/update +(\S.*?): +(.+)", message):
+                old = memory.recall(update[1], k=1, min_similarity=0.3)
+                memory.remember(update[2], speaker=user, replaces=[hit.id for hit in old])
+                print(f"That replaces {old[0].text!r}." if old else "That is new to me.", flush=True)
+                continue
             recent.append(f"{user}: {message}")
             memories = memory.context(message, max_tokens=500).text
             reply = model(PROMPT.format(memories=memories, recent="\n".join(recent)))

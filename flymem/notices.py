@@ -1,25 +1,38 @@
-"""Tells a person at a terminal about a wait that happens only once. Programs and pipes hear nothing."""
+"""Tells a person about a wait that happens only once. A program's own standard error stays quiet in a pipe."""
 
 import sys
+import time
 from contextlib import suppress
 
-_announced: set[str] = set()
+in_pipes_too = False
+"""Set by the command line, which also reports work on a store to a log."""
+
+_LINE_SECONDS = 5.0
+_said: dict[str, float] = {}
 
 
-def announce(work: str) -> None:
+def announce(work: str, *, on_a_store: bool = False) -> None:
     """Say that `work` has begun, unless this process has said so before."""
-    if work not in _announced:
-        _announced.add(work)
-        _write(f"flymem: {work}...\n")
+    if work not in _said and (_on_terminal() or (on_a_store and in_pipes_too)):
+        _write(work, f"flymem: {work}...\n")
 
 
 def show_progress(work: str, done: int, total: int) -> None:
-    """Keep one line up to date, and clear it at the end."""
-    line = f"flymem: {work}: {100 * done // total}%" if done < total else ""
-    _write(f"\r{line:<{len(work) + 14}}\r")
+    """On a terminal, keep one line up to date and clear it at the end. Elsewhere, add a line now and then."""
+    line = f"flymem: {work}: {100 * done // total}%"
+    if _on_terminal():
+        _write(work, f"\r{line if done < total else ' ' * len(line)}\r")
+    elif in_pipes_too and time.monotonic() >= _said.get(work, -_LINE_SECONDS) + _LINE_SECONDS:
+        _write(work, f"{line}\n")
 
 
-def _write(text: str) -> None:
-    with suppress(AttributeError, OSError, ValueError):  # A program can close the stream, or have none.
-        if sys.stderr.isatty():
-            print(text, end="", file=sys.stderr, flush=True)
+def _on_terminal() -> bool:
+    with suppress(AttributeError, ValueError):  # A program can close the stream, or have none.
+        return sys.stderr.isatty()
+    return False
+
+
+def _write(work: str, text: str) -> None:
+    _said[work] = time.monotonic()
+    with suppress(OSError):
+        print(text, end="", file=sys.stderr, flush=True)

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from flymem import notices
 from flymem.threads import cpu_quota
 
 _STOPS = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
 
 
 def prepare() -> None:
+    notices.in_pipes_too = True
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Memories can hold what the locale cannot.
     # With standard error closed, `print` would put notes among the results.

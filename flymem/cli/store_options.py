@@ -32,6 +32,9 @@ Speaker = Annotated[str | None, Option(metavar="NAME", help="Only from this spea
 Session = Annotated[str | None, Option(metavar="NAME", help="Only from this session.")]
 Since = Annotated[str | None, Option(metavar="TIME", help="Only from this ISO 8601 time on.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Only from before this ISO 8601 time.")]
+MinSimilarity = Annotated[
+    float | None, Option(metavar="X", help="Only hits at least this like the query, from -1 to 1.")
+]
 
 
 def open_store(

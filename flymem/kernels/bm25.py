@@ -23,7 +23,7 @@ def length_weight(mean_length: float) -> np.float32:
 
 
 @inlined
-def gain(weight: float, times: int, length: np.float32, per_length: np.float32) -> np.float32:
+def gain(weight: float | np.float32, times: int, length: np.float32, per_length: np.float32) -> np.float32:
     """What a term adds to a text that holds it so many times. `per_length` is from `length_weight`."""
     count = np.float32(min(times, MOST_TIMES))
     return np.float32(weight * count / (count + (np.float32(K1 * (1 - B)) + per_length * length)))

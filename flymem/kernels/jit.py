@@ -5,11 +5,28 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+
+from flymem.notices import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # In a kernel, `int` leaves an unsigned number unsigned, and a literal has its callee compiled once more.
 signed = cast(Callable[[Any], int], np.int64)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """numba calls it when it compiles, and not when it loads from its cache."""
+
+    def on_start(self, started: Any) -> None:
+        if str(getattr(started.data["dispatcher"], "__module__", "")).startswith("flymem."):
+            announce("compiling kernels for this machine, once")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def constants(count: int) -> list[int]:

@@ -162,8 +162,8 @@ class Recall:
                 rows := self._fetched(search, ranking.of(order[: _DEEPER * self.depth]).keys, True, settle)
             ) is None:
                 return None
-            succession = Succession(search.reader, list(rows.values()), ranking, self.now)
-            rows |= {row.key: row for row in rows_matching(succession.rows, self.condition) if row.codes}
+            succession = Succession(search.reader, list(rows.values()), ranking, self.now, self.condition)
+            rows |= {row.key: row for row in succession.rows}
             if not np.isin(list(rows), ranking.matches.pool["key"]).all():
                 ranking = search.ranking(self.depth, rows.values())
             ranking = ranking.of(ranking.order)

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 
+from flymem.index.conditions import Condition, rows_matching
 from flymem.memory.records import Hit, is_live
 from flymem.memory.replacements import Chains
 from flymem.memory.times import as_instant, clock
@@ -20,17 +21,30 @@ def asks_of_the_past(ranking: Ranking) -> bool:
 class Succession:
     """For the rows that one search found, the memories that go before and after each because of `replaces`."""
 
-    def __init__(self, reader: Reader, rows: Sequence[Row], ranking: Ranking, now: datetime) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        rows: Sequence[Row],
+        ranking: Ranking,
+        now: datetime,
+        condition: Condition | None,
+    ) -> None:
         self._namespace, self._past = reader.namespace, asks_of_the_past(ranking)
-        chains, present = Chains(reader, rows), as_instant(now, "now")
-        self._current = {row.id: chains.onward(row, present)[-1] for row in rows}
+        earlier = reader.replaced_by([row.id for row in rows]) if self._past else []
+        chains = Chains(reader, [*rows, *(row for row in earlier if is_live(row, clock()))])
+        allowed = {row.id for row in rows_matching(chains.rows.values(), condition) if row.codes}
+
+        def holding(instant: int) -> dict[str, Row]:
+            """For each row, the last of its chain by then that could be a hit."""
+            versions = ([row, *(v for v in chains.onward(row, instant) if v.id in allowed)] for row in rows)
+            return {chain[0].id: chain[-1] for chain in versions}
+
+        self._current = holding(as_instant(now, "now"))
         self._first: dict[str, Row] = {} if self._past else self._current
         if len(periods := ranking.matches.query.periods):
             last_day = datetime.fromordinal(min(int(periods.max()), datetime.max.toordinal() - 2))
-            end = as_instant(datetime.combine(last_day + timedelta(1), time(), now.tzinfo), "now") - 1
-            self._first = {row.id: chains.onward(row, end)[-1] for row in rows}
-        earlier = reader.replaced_by([row.id for row in rows]) if self._past else []
-        self._earlier = {row.replaced_by: row for row in earlier if is_live(row, clock())}
+            self._first = holding(as_instant(datetime.combine(last_day, time.max, now.tzinfo), "now"))
+        self._earlier = {row.replaced_by: row for row in earlier if row.id in allowed}
         self.rows = [*self._first.values(), *self._current.values(), *self._earlier.values()]
 
     def arranged(self, hits: Sequence[Hit]) -> list[Hit]:

@@ -139,7 +139,7 @@ class SQLite:
         with self.transaction() as connection:
             found = self._format(connection.execute)
             if 0 < found < FORMAT:
-                announce(f"upgrading the store to format {FORMAT}")
+                announce(f"upgrading the store to format {FORMAT}", on_a_store=True)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             migrate(found, STEPS, connection.execute)
 

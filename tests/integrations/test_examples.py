@@ -1,10 +1,12 @@
 import io
+import re
 import runpy
 from pathlib import Path
 
 import pytest
 
 from examples import chat_agent, langgraph_agent, town
+from tests.ranking.helpers import chores
 from tests.upkeep.scripted import WEST, judge
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -35,6 +37,16 @@ def test_an_agent_remembers_across_runs_and_keeps_users_apart(example, location,
     prompt_for("ada", "I'm allergic to peanuts")
     assert "peanuts" in prompt_for("ada", "What should I avoid eating?")
     assert "peanuts" not in prompt_for("bo", "What should I avoid eating?")
+
+
+def test_the_chat_agent_follows_a_move_and_never_drops_an_allergy(location, monkeypatch, capsys):
+    said = ["/pin I'm allergic to peanuts", "I live in Ghent", *chores(30), "/update Ghent: I moved to Porto"]
+    prompts = []
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join([*said, "Where do I live?", "Paint the fence?"])))
+    chat_agent.chat(location, "ada", lambda prompt: prompts.append(prompt) or "Noted.")
+    assert "That replaces 'I live in Ghent'." in capsys.readouterr().out
+    assert re.search(r'replaced [\d-]+\] ada: "I live in Ghent".*moved to Porto', prompts[-2], re.DOTALL)
+    assert "peanuts" in prompts[-1]
 
 
 def test_the_quickstart_revises_forgets_and_keeps_users_apart(run):

@@ -93,3 +93,13 @@ def test_replies_have_each_apis_shape(tools):
 def test_metadata_counts_towards_the_length_of_a_reply(memory):
     memory.remember_many({"text": f"tea {n}", "metadata": {"page": "x" * 40_000}} for n in range(3))
     assert MemoryTools(memory).call("recall", {"query": "tea"})["omitted"] == 2
+
+
+def test_a_model_can_replace_pin_and_see_revisions(tools):
+    old = tools.call("remember", {"text": "Nora lives in Ghent", "pinned": True, "replaces": []})["id"]
+    new = tools.call("remember", {"text": "She is in Potro", "replaces": [old]})["id"]
+    tools.call("revise", {"id": new, "text": "She is in Porto", "at": "2025-06-01"})
+    first, second = tools.call("recall", {"query": "Nora lives in Ghent"})["memories"]
+    assert (first["id"], first["at"][:4], first["pinned"], second["replaced_by"]) == (new, "2025", True, new)
+    assert first["revised_at"] > first["at"] and "revised_at" not in second
+    assert "boolean" in tools.call("remember", {"text": "x", "pinned": 1})["error"]

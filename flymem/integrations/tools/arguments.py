@@ -7,7 +7,7 @@ from typing import Any
 from flymem.errors import InputError
 from flymem.integrations.tools.definitions import TOOLS, Json
 
-_TYPES = {"string": str, "integer": int, "array": list, "object": dict}
+_TYPES = {"string": str, "integer": int, "array": list, "object": dict, "boolean": bool}
 
 
 def checked_arguments(name: str, arguments: Mapping[str, Any] | str | None) -> Json:
@@ -37,12 +37,14 @@ def _as_object(arguments: Mapping[str, Any] | str | None) -> Mapping[str, Any]:
 def _checked(key: str, value: Any, schema: Json) -> Any:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, _TYPES[schema["type"]]):
+    if isinstance(value, bool) != (schema["type"] == "boolean") or not isinstance(
+        value, _TYPES[schema["type"]]
+    ):
         raise InputError(f"`{key}` must be a JSON {schema['type']}, not {value!r:.80}")
     if "maximum" in schema and not schema["minimum"] <= value <= schema["maximum"]:
         raise InputError(f"`{key}` must be from {schema['minimum']} to {schema['maximum']}")
     if isinstance(value, list):
-        if len(value) < schema["minItems"]:
+        if len(value) < schema.get("minItems", 0):
             raise InputError(f"`{key}` must not be empty")
         return [_checked(f"{key}[{i}]", item, schema["items"]) for i, item in enumerate(value)]
     return value

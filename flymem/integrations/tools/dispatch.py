@@ -64,9 +64,9 @@ class MemoryTools:
                 room -= size
         return {"memories": memories, "omitted": len(hits) - len(memories)}
 
-    def _revise(self, id: str, text: str) -> Json:
+    def _revise(self, id: str, text: str, **fields: Any) -> Json:
         try:
-            record = self._memory.revise(id, text)
+            record = self._memory.revise(id, text, **fields)
         except NotFoundError as error:
             raise NotFoundError(f"no memory has the id {id!r}; `recall` it to find its id") from error
         return {"id": record.id, "text": record.text}
@@ -85,6 +85,9 @@ def _shown(hit: "Hit") -> Json:
         "speaker": hit.speaker,
         "session": hit.session,
         "at": hit.at and hit.at.isoformat(timespec="seconds"),
+        "revised_at": hit.revised_at and hit.revised_at.isoformat(timespec="seconds"),
+        "replaced_by": hit.replaced_by,
+        "pinned": hit.pinned and not hit.replaced_by,
         "metadata": hit.metadata,
     }
     shown = {"id": hit.id, "text": hit.text, "similarity": round(hit.similarity, 3)}

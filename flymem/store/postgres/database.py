@@ -122,7 +122,7 @@ class Postgres:
         if found == FORMAT:
             return
         if found:
-            announce(f"upgrading the store to format {FORMAT}")
+            announce(f"upgrading the store to format {FORMAT}", on_a_store=True)
         try:
             self._migrate()
         except StoreError as error:
