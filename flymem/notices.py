@@ -1,4 +1,4 @@
-"""Tells a person about a wait that happens only once. A program's own standard error stays quiet in a pipe."""
+"""Tells a person about a wait that happens only once. A program's standard error stays quiet in a pipe."""
 
 import sys
 import time

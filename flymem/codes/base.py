@@ -70,7 +70,7 @@ class Codec(ABC):
 
     @abstractmethod
     def view(self, buffer: Bytes, count: int) -> Any:
-        """What `joined` needs of codes that `blocks.write_blocks` laid out. The caller keeps the buffer alive."""
+        """What `joined` needs of codes that `write_blocks` laid out. The caller keeps the buffer."""
 
     @abstractmethod
     def joined(self, views: Sequence[Any]) -> CodeSearch:

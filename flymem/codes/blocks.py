@@ -1,4 +1,4 @@
-"""Codes laid out for the scan, in one buffer: heads in blocks of the shape (byte, 64 codes), then the tails."""
+"""Codes laid out for the scan in one buffer: heads in blocks of the shape (byte, 64 codes), then tails."""
 
 import numpy as np
 

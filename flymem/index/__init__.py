@@ -1,1 +1,1 @@
-"""A namespace as immutable segments: how they are made, stored and followed, and the snapshots that search them."""
+"""A namespace as immutable segments: making, storing and following them, and snapshots to search."""

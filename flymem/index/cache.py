@@ -19,7 +19,7 @@ _OVERHEAD_BYTES = 4096
 
 
 class Indexes:
-    """Views stay within `budget` bytes, and the least recently used goes first. `clock` is what expiry goes by."""
+    """Keeps views within `budget` bytes, dropping the least recently used. Expiry goes by `clock`."""
 
     def __init__(self, store: Store, budget: int, clock: Callable[[], int]) -> None:
         self.nbytes = 0
@@ -31,7 +31,7 @@ class Indexes:
         _all.add(self)
 
     def view(self, namespace: str, layers: tuple[str, ...], *, guess: bool = False) -> View:
-        """The namespace with every commit so far; or with `guess`, as it was unless it is known to have changed."""
+        """The namespace with every commit so far; or with `guess`, as it was unless known to be behind."""
         with self._lock:
             if namespace not in self._followers:
                 self._followers[namespace] = Follower(self._store, namespace, self.builder_for, self._clock)
@@ -77,7 +77,7 @@ class Indexes:
             follower.lock = threading.Lock()
 
     def _account_for(self, follower: Follower, size: int) -> None:
-        """Note a namespace's size, and drop others. The one used last stays, even if it alone is too large."""
+        """Note a namespace's size, and drop others. The one used last stays, however large it is."""
         namespace = follower.reader.namespace
         with self._lock:
             if self._followers.get(namespace) is follower:

@@ -1,4 +1,4 @@
-"""The filter layer of a memory: its time, and each value that a filter can ask for as one short string of bytes.
+"""The filter layer of a memory: its time, and each value that a filter can ask for as a few bytes.
 
 Such a fact is a digest of the field's name, a byte for the type, and the value in a form that sorts as the
 value does. So any comparison is a few spans of a sorted dictionary. A value too long for that keeps its start
@@ -60,7 +60,7 @@ def encoded(value: Any) -> tuple[bytes, bytes]:
 
 
 def flattened(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Each value by the key that reaches it. A dotted key reaches into objects, unless it is there literally."""
+    """Each value by the key that reaches it. A dotted key enters objects, unless it is there literally."""
     nested = {
         f"{key}.{inner}": found
         for key, value in metadata.items()

@@ -108,7 +108,7 @@ class Follower:
         return View(state, builder, segments, expired, search, filters)
 
     def _loaded(self, builder: Builder, state: State) -> tuple[list[Segment], list[int], State]:
-        """The stored segments and the tail, the keys that they may have wrong, and the state before all that."""
+        """The stored segments with the tail, the keys that they may have wrong, and the state they are of."""
         segments, outdated, whole = self._stored(builder)
         if not whole or needs_sealing(state.loose_bytes // 4):
             # Whoever first needs what is missing stores it for all. A busy or read-only store is still read.
@@ -127,7 +127,7 @@ class Follower:
         )
 
     def _stored(self, builder: Builder) -> tuple[list[Segment], list[int], bool]:
-        """The stored segments up to the first that cannot be used, their outdated keys, and whether that is all."""
+        """The stored segments before any that is unusable, their outdated keys, and whether that is all."""
         segments: list[Segment] = []
         with self._store.snapshot(0, [self.reader.namespace]) as (reader,):
             spans = reader.spans()

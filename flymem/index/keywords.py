@@ -58,8 +58,8 @@ def distinct_words(words: Words, some: Ids) -> Words:
 def frequencies_of(columns: Columns, terms: Ids, places: Ids) -> Ids:
     """How many rows hold each term. If `places` has a row for each segment, it gets the terms' places there.
 
-    A look-up is three reads that each wait for the last and seldom hit the cache, so each kind is begun for all
-    terms, a segment before it is needed.
+    A look-up is three reads that each wait for the last and seldom hit the cache, so each kind is begun
+    for all terms, a segment before it is needed.
     """
     count, totals = len(columns) - 1, np.zeros(len(terms), np.int64)
     for segment in range(-2, count):

@@ -25,7 +25,7 @@ from flymem.kernels.packed import ADDRESS, COUNT, HIGH, LOW, column_of, lie_with
     WORDING,
     TERM_STARTS,
     POSTINGS,  # for each item of the dictionary, the rows that hold it, once for each time
-    ROW_STARTS,  # Like all starts, it ends with the total. This and the next five are empty in the filter layer.
+    ROW_STARTS,  # Starts end with the total. This and the next five are empty in the filter layer.
     CODE_STARTS,  # less the row's own number
     ENTRIES,
     TERMS,

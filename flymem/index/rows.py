@@ -1,7 +1,7 @@
 """Kernels over a snapshot's rows: their keys, codes, times and neighbours.
 
-`columns[segment, column]` describes a packed column. One more column, PLACE, holds where the segment's rows and
-codes start in the snapshot, and one more segment holds where they end.
+`columns[segment, column]` describes a packed column. One more column, PLACE, holds where the segment's
+rows and codes start in the snapshot, and one more segment holds where they end.
 """
 
 import numpy as np
@@ -36,7 +36,7 @@ NO_ROW = -1
 
 @inlined
 def locate(columns: Columns, place: int, among: int) -> tuple[int, int]:
-    """The segment of a row or a code, as `among` is FIRST_ROW or FIRST_CODE, and its place in that segment."""
+    """The segment of a row or a code, as `among` is FIRST_ROW or FIRST_CODE, and its place there."""
     segment, size = 0, len(columns) - 1
     while size > 1:
         half = size >> 1
@@ -92,7 +92,7 @@ def find(columns: Columns, segment: int, term: int) -> int:
 
 @inlined
 def neighbours(columns: Columns, segment: int, row: int) -> tuple[int, int]:
-    """The rows of the snapshot before and after a segment's row in its session, however sessions interleave."""
+    """The snapshot's rows before and after a segment's row in its session, however sessions interleave."""
     session = _label_place(columns, segment, row, SESSION)
     term = value_of(columns, segment, TERMS, session)
     if term == NO_SESSION:
@@ -219,7 +219,7 @@ def mark_between(columns: Columns, which: int, low: int, high: int, bitmap: Byte
 
 @kernel
 def latest(columns: Columns, among: Bytes) -> tuple[bool, int, int]:
-    """Whether there is a row among these; and the day and the session's term of the last one of the last day."""
+    """Whether there is a row among these; and the day and the session of the last one of the last day."""
     found, day, session = False, 0, NO_SESSION
     for segment in range(len(columns) - 2, -1, -1):
         days, first = column_of(columns, segment, TIME), columns[segment, PLACE, FIRST_ROW]

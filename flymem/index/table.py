@@ -65,7 +65,7 @@ def picked(table: Table, rows: Ids) -> Table:
 
 
 def numbered(values: NDArray[Any], sort: Any = None) -> tuple[NDArray[Any], Ids]:
-    """The distinct values in order, and each value's place among them. A stable sort is quick on sorted runs."""
+    """The distinct values in order, and each one's place among them. A stable sort suits sorted runs."""
     order = values.argsort(kind=sort)
     ordered, is_new, places = values.take(order), np.ones(len(values), bool), np.empty(len(values), np.int64)
     is_new[1:] = ordered[1:] != ordered[:-1]

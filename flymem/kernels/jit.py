@@ -1,11 +1,14 @@
 """How flymem compiles its kernels: serial, without the GIL, on first call, and cached where possible."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from flymem.notices import announce
 
@@ -30,20 +33,24 @@ event.register("numba:compile", _Announcer())
 
 
 def constants(count: int) -> list[int]:
-    """The numbers from 0 on, for kernels to pass to their steps without each being compiled in as a literal."""
+    """The numbers from 0 on, in a type that does not have a kernel's step compiled anew for each."""
     return list(map(signed, range(count)))
 
 
-def _compiled(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(function, cache=True, **options))
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return cast(Function, numba.njit(function, **options))
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads a compiled kernel without first importing all that numba can compile, which takes longest."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
-    return _compiled(function)
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:

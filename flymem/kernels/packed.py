@@ -50,7 +50,7 @@ def fetch(column: Column, at: int) -> None:
 
 @inlined
 def first_reaching(column: Column, value: int, low: int, high: int, slope: int) -> int:
-    """The first place from `low` up to `high` where the column plus `slope` times the place reaches `value`."""
+    """The first place from `low` up to `high` at which the column + `slope` * place reaches `value`."""
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if read(column, middle) + slope * middle < value else (low, middle)

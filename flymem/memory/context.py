@@ -35,7 +35,7 @@ class Context:
     """`hits` are the memories in `text` that the query found, best first, and `pinned` those that lead it.
 
     `confidence` estimates the chance that they hold all the evidence for the query. It is None for an
-    embedder that it was not calibrated for. Without a query there are no hits, and `latest` follow the pinned.
+    embedder that it was not calibrated for. Without a query, `latest` stand in for the hits.
     """
 
     text: str
@@ -56,7 +56,7 @@ def estimate_tokens(text: str) -> int:
 def context(
     engine: Engine, recall: Recall, query: str | None, budget: int | None, count: TokenCounter
 ) -> Context:
-    """The pinned memories in up to half of the budget, and then the best hits, or without a query the latest."""
+    """The pinned memories in up to half of the budget, then the best hits, or without a query the latest."""
     found = [] if query is None else recall.search([query])[0]
     hits, now, pins, latest = (
         recall.best_of(found),
@@ -71,7 +71,8 @@ def context(
     latest = sorted(latest, key=lambda record: record.created_at, reverse=True)[: recall.k]
     ranks = {_name(hit): rank for rank, hit in enumerate(hits)}
     # If they do not all fit, those that bear on the query stay, and then the newest.
-    pins = sorted(pins[::-1], key=lambda pin: ranks.get(_name(pin), len(ranks)))
+    pins.reverse()
+    pins.sort(key=lambda pin: ranks.get(_name(pin), len(ranks)))
     lines = _Lines(_endings(engine, [*pins, *hits, *latest], now), query or "", count)
     leading = lines.fitted(PINNED_HEADER, pins, None if budget is None else budget // 2, "")
     led = {_name(pin) for pin in leading.whole()}
@@ -110,7 +111,7 @@ class _Lines:
     count: TokenCounter
 
     def fitted(self, header: str, records: Sequence[Record], budget: int | None, before: str) -> _Section:
-        """The first records that fit after the text `before`. If the very first is too long, a part stands in."""
+        """The first records that fit after the text `before`. If the first is too long, a part stands in."""
         lines, count = {record: self._line(record, record.text) for record in records}, self.count
         if budget is None or not records:
             return _Section(header, lines, None)

@@ -9,7 +9,6 @@ from flymem.embedders import Embedder, Reranker
 from flymem.errors import ErasureError, StoreError
 from flymem.index.cache import Indexes
 from flymem.index.conditions import Condition, passing
-from flymem.index.following import View
 from flymem.index.sealing import mend
 from flymem.index.segment import FILTERS
 from flymem.index.snapshot import rows_in
@@ -55,9 +54,6 @@ class Engine:
                 mend(writer, self.indexes.builder_for)
         for writer in writers:
             self.indexes.follow_commit(writer)
-
-    def view(self, namespace: str, layers: tuple[str, ...], guess: bool) -> View:
-        return self.indexes.view(namespace, layers, guess=guess)
 
     def select(self, namespace: str, condition: Condition) -> Ids:
         """The keys of the live memories that match, ascending."""

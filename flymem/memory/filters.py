@@ -34,8 +34,8 @@ def _period(since: Any, until: Any) -> Period:
     end = _EVER if until is None else as_instant(until, "until")
     if first == end:
         raise InputError(
-            "since equals until, and until is exclusive, so nothing could match. For one day, give the next day "
-            "as until: since 2026-05-08 and until 2026-05-09"
+            "since equals until, and until is exclusive, so nothing could match. For one day, give the "
+            "next day as until: since 2026-05-08 and until 2026-05-09"
         )
     return Period(first, end - 1)
 

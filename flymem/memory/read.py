@@ -21,7 +21,7 @@ def page(
     offset: int,
     newest_first: bool,
 ) -> list[Row]:
-    """Live rows that pass the filters. One session, like a whole namespace, is paged by the database alone."""
+    """Live rows that pass the filters. The database alone pages a whole namespace, or one session."""
     reader, condition, session = (
         engine.store.reader(namespace),
         parse_filters(filters),

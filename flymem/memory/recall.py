@@ -123,10 +123,10 @@ class Recall:
 
     def _prepare(self, namespace: str, texts: list[str], guess: bool) -> list[Search]:
         engine, layers = self._engine, (SEARCH,) if self.condition is None else LAYERS
-        view = engine.view(namespace, layers, guess)
+        view = engine.indexes.view(namespace, layers, guess=guess)
         while view.search and (coding := engine.coder.current()).epoch != view.state.epoch:
             engine.coder.latest()  # A reindex has left one of the two behind.
-            view = engine.view(namespace, layers, False)
+            view = engine.indexes.view(namespace, layers)
         if not (index := view.search):
             return []
         reader, ranker = engine.store.reader(namespace), shipped_ranker(coding.name)
@@ -180,7 +180,7 @@ class Recall:
     def _fetched(self, search: Search, keys: Ids, strict: bool, settle: bool) -> dict[int, Row] | None:
         """The rows by key. None if one of them has changed since the view, or with `strict` if anything has.
 
-        With `settle`, a row that was revised meanwhile keeps its place instead, if it still passes the filters.
+        With `settle`, a row that was revised meanwhile keeps its place, if it still passes the filters.
         """
         reader, version, wanted = search.reader, search.view.state.version, keys.tolist()
         fetched, seen = reader.fetch(wanted)

@@ -77,7 +77,7 @@ def close_gaps(writer: Writer, deleted: Sequence[Row]) -> None:
 
 
 def check_dumped(writer: Writer, ids: Sequence[str]) -> None:
-    """Check the `replaced_by` that a dump gave these memories. One whose successor did not come is current."""
+    """Check the `replaced_by` that a dump gave these memories. One whose successor is absent is current."""
     rows = list(writer.by_ids(ids).values())
     chains, sound = Chains(writer, rows), set[str]()
     for first in rows:

@@ -19,7 +19,7 @@ def asks_of_the_past(ranking: Ranking) -> bool:
 
 
 class Succession:
-    """For the rows that one search found, the memories that go before and after each because of `replaces`."""
+    """For the rows that one search found, the memories that `replaces` puts before and after each."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Succession:
         self.rows = [*self._first.values(), *self._current.values(), *self._earlier.values()]
 
     def arranged(self, hits: Sequence[Hit]) -> list[Hit]:
-        """The hits, best first, in the order that the question calls for. Those that move get a score to match."""
+        """The hits in the order that the question calls for. Those that move get a score to match."""
         own = {hit.id: hit for hit in hits if hit.namespace == self._namespace}
         placed: dict[Hit, float] = {}
         crowding, shown = list[Hit](), Counter[str]()

@@ -125,7 +125,7 @@ def _read(cosine: float, scale: Floats) -> float:
 def _match_keywords(
     pool: Pool, words: Words, asked: Ids, frequencies: Ids, exact: int, live: int, mean_length: float
 ) -> Floats:
-    """BM25 over the terms `asked` that have `frequencies`. The others are speakers' names, and are only noted.
+    """BM25 over the terms `asked` that have `frequencies`. The others are names, and are only noted.
 
     `exact` has the bits of codes and versions, but not of their parts. Returns `Matches.shares`.
     """

@@ -153,7 +153,7 @@ class Reader:
             first_key, limit = batch[-1].key + 1, _rows_that_fit(batch)
 
     def spans(self, first_key: int = 0, last_key: int = _MOST) -> list[Span]:
-        """The stored segments in order, from the last that starts by one key to the last that starts by another."""
+        """The stored segments, from the last that starts by one key to the last that starts by another."""
         sql = """SELECT first_key, end_key, size FROM segments WHERE namespace = ? AND first_key <= ?
                  AND first_key >= (SELECT coalesce(max(first_key), 0) FROM segments
                                    WHERE namespace = ? AND first_key <= ?) ORDER BY first_key"""

@@ -56,7 +56,7 @@ class Writer(Reader):
         self._add_weight(sum(map(weight_of, rows)))
 
     def annotate(self, rows: Sequence[Row]) -> None:
-        """Write expiry, pin and replacement. They have no history and are in no segment, so no key is logged."""
+        """Write expiry, pin and replacement. They have no history and are in no segment or log."""
         self._connection.execute_many(
             f"UPDATE memories SET expires = ?, pinned = ?, replaced_by = ? {_ONE_ROW}",
             ((row.expires, row.pinned, row.replaced_by, self.namespace, row.key) for row in rows),
@@ -105,10 +105,8 @@ class Writer(Reader):
         """Store segments that follow each other, in place of those that cover their keys."""
         self._drop_between("segments", "first_key", segments[0][0].first_key, segments[-1][0].end_key)
         for span, layers in segments:
-            self._connection.execute(
-                f"INSERT INTO segments (namespace, {', '.join((*Span._fields, *layers))}) VALUES (?, ?, ?, ?, ?, ?)",
-                (self.namespace, *span, *layers.values()),
-            )
+            columns = ", ".join(("namespace", *Span._fields, *layers))
+            self._connection.insert("segments", columns, [(self.namespace, *span, *layers.values())])
 
     def drop_segments(self, first_key: int) -> None:
         """Make all from this key on part of the tail again."""

@@ -55,8 +55,9 @@ def test_which_one_comes_first(moved, query, options, first):
 
 
 def test_a_question_about_the_past_gets_what_its_match_replaced(moved):
-    found = ids(moved.recall("Oslo it is, but what was it before?", k=20))
-    assert found.index("porto") == found.index("oslo") + 1
+    moved.revise("porto", "Zzyzx")
+    found = ids(moved.recall("Was it Oslo in 2025?"))
+    assert found[:2] == ["oslo", "porto"]
 
 
 def test_a_replacement_in_the_future_holds_from_its_time(memory):

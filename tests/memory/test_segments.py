@@ -1,4 +1,4 @@
-"""Segments in the store: how they grow, what they keep of forgotten memories, and what happens to bad ones."""
+"""Segments in the store: how they grow, what they keep of forgotten memories, and what bad ones cause."""
 
 import gc
 import random

@@ -1,6 +1,5 @@
 """A schema of format 1, which holds the rows of the stored sample."""
 
-import json
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -13,14 +12,14 @@ from flymem import Memory
 from flymem.errors import StoreError
 from flymem.store.postgres.schema import steps
 from tests.memory.helpers import ids, start_python
-from tests.store.test_format_1 import STORE, as_in
+from tests.store.test_formats import STORES, as_in, dump_of
 from tests.store.test_migration import OLD_WRITE
 
 
 @pytest.fixture
 def old(url, admin, schema, tmp_path):
     admin.execute(f"CREATE SCHEMA {schema}; {steps(schema)[0]}; DELETE FROM profile")
-    with closing(sqlite3.connect(shutil.copy(STORE, tmp_path))) as file:
+    with closing(sqlite3.connect(shutil.copy(STORES[1], tmp_path))) as file:
         for table in ("profile", "namespaces", "changes", "memories", "history", "citations"):
             rows = file.execute(f"SELECT * FROM {table}")
             names = [column[0] for column in rows.description]
@@ -41,7 +40,7 @@ def test_it_opens_whole_for_several_at_once(old, publication):
         with Memory(old) as memory:
             return list(memory.dump())
 
-    expected = [json.loads(line) for line in STORE.with_suffix(".jsonl").read_text("utf-8").splitlines()]
+    expected = dump_of(STORES[1])
     with ThreadPoolExecutor(3) as pool:
         assert [as_in(expected, found) for found in pool.map(dumped, range(3))] == [expected] * 3
     with Memory(old, namespace="users/ada") as ada:

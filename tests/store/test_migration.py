@@ -12,7 +12,7 @@ from flymem.errors import MismatchError, StoreError
 from flymem.store import FORMAT
 from tests.memory.helpers import ids, opened, start_python, stored_segments
 from tests.store.test_file import run_sql
-from tests.store.test_format_1 import STORE
+from tests.store.test_formats import STORES
 
 # How every write of format 1 begins.
 OLD_WRITE = (
@@ -21,15 +21,15 @@ OLD_WRITE = (
 MANY = """
     WITH RECURSIVE n(i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 60099)
     INSERT INTO memories SELECT namespace, i, 'n' || i, 'note w' || i, speaker, session, instant, utc_offset,
-        metadata, kind, importance, sources, status, derived, expires, created, updated, 1, 0, NULL, NULL, codes
-    FROM n, memories WHERE id = 'allergy' AND namespace = 'users/ada';
+        metadata, kind, importance, sources, status, derived, expires, created, updated, 1, 0, NULL, NULL,
+        codes FROM n, memories WHERE id = 'allergy' AND namespace = 'users/ada';
     UPDATE namespaces SET next_key = 60100 WHERE namespace = 'users/ada';
 """
 
 
 @pytest.fixture
 def path(tmp_path):
-    return shutil.copy(STORE, tmp_path / "agent.db")
+    return shutil.copy(STORES[1], tmp_path / "agent.db")
 
 
 def format_of(path):

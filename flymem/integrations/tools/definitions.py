@@ -64,7 +64,8 @@ _RECALL = Tool(
     "Search long-term memory by meaning and keywords. Use it before answering questions about the user or "
     "the past, and to find ids for `revise` and `forget`. The nearest memories come back, best first, "
     "even if none is relevant: read them, and say so if they do not answer. One with `replaced_by` is out of "
-    "date. Where others conflict, the later `at` or `revised_at` is usually current. Ask about one topic a call.",
+    "date. Where others conflict, the later `at` or `revised_at` is usually current. "
+    "Ask about one topic a call.",
     _arguments(
         ["query"],
         query=_typed("string", "A question or a few words, with any names and dates that you know."),
@@ -88,8 +89,8 @@ _RECALL = Tool(
 )
 _REVISE = Tool(
     "revise",
-    "Correct a memory that was never right. Only the new text is recalled afterwards; the old text stays in "
-    "the memory's history. For a fact that has changed, `remember` the new one with `replaces`.",
+    "Correct a memory that was never right. Only the new text is recalled afterwards; the old text stays "
+    "in the memory's history. For a fact that has changed, `remember` the new one with `replaces`.",
     _arguments(
         ["id", "text"],
         id=_typed("string", "An id from `recall` or `remember`."),
@@ -102,7 +103,8 @@ _REVISE = Tool(
 _FORGET = Tool(
     "forget",
     "Erase memories and their history for good. Use it only when the user asks you to forget something; "
-    "for a fact that changed, use `remember` with `replaces`. First `recall`, and check the text of each id that you pass.",
+    "for a fact that changed, use `remember` with `replaces`. "
+    "First `recall`, and check the text of each id that you pass.",
     _arguments(
         ["ids"], ids=_typed("array", "Ids from `recall` or `remember`.", items={"type": "string"}, minItems=1)
     ),
