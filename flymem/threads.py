@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from threading import Thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -72,6 +73,20 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         work(item) if future is None or future.cancel() else future.result()
         for item, future in zip(items, futures, strict=False)
     ]
+
+
+def in_background(work: Callable[[], object]) -> Thread:
+    """Start work that a later call would otherwise do. That call meets any failure again, and reports it."""
+
+    def quietly() -> None:
+        with suppress(Exception):
+            work()
+
+    # Not a daemon: one that is stopped inside ONNX Runtime or LLVM at exit aborts the process.
+    thread = Thread(target=quietly, name="flymem-warm-up", daemon=False)
+    with suppress(RuntimeError):  # The interpreter is exiting.
+        thread.start()
+    return thread
 
 
 def split(count: int, parts: int) -> list[slice]:

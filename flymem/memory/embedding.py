@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from itertools import accumulate, pairwise
 from pathlib import PurePath
+from threading import Thread
 
 import numpy as np
 
@@ -21,9 +22,11 @@ from flymem.embedders import (
     Embedder,
     load_embedder,
 )
+from flymem.embedders.minilm import MiniLM
 from flymem.errors import MismatchError
 from flymem.store import Profile, Store, decoding, random_version
 from flymem.text.pieces import split_pieces
+from flymem.threads import in_background
 
 PROBES = 4
 # Between unit vectors; a cosine of 0.998. Hardware and batching move a vector less, and quantising more.
@@ -101,6 +104,16 @@ class Coder:
                 self._check_probes(profile, embedder)
             coding = self._coding = coding_of(profile, embedder)
         return coding
+
+    def start_loading(self, namespace: str) -> Thread | None:
+        """Load one of our own models in a thread, if this has none yet and the namespace has memories."""
+        if self._coding or not self._store.reader(namespace).version():
+            return None
+        profile = self._store.profile()
+        if profile.codec is None or profile.embedder not in ONNX_MODELS:
+            return None
+        embedder = self.embedder_for(profile)
+        return in_background(lambda: embedder.is_word("a")) if isinstance(embedder, MiniLM) else None
 
     def latest(self) -> Coding:
         if self._coding and self._coding.epoch != self._store.epoch():

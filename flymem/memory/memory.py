@@ -1,14 +1,12 @@
 """The public face: each method checks its arguments and hands over to the module that does the work."""
 
-import asyncio
 import copy
 import os
-import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from enum import Enum
-from typing import Any, Self, Unpack
+from functools import partial
+from typing import Any, Self, TypeVar, Unpack
 
 from flymem.arrays import as_texts, positive_int
 from flymem.codes import parse_code
@@ -36,7 +34,9 @@ from flymem.memory.validation import (
 from flymem.memory.warm_up import warm_up
 from flymem.memory.why import Why, why
 from flymem.store import InRam, Location, Reader, as_path, open_store
+from flymem.threads import in_background
 
+T = TypeVar("T")
 Model = str | os.PathLike[str] | EmbedFunction
 # The class has a method named `list`, which hides the builtin from its annotations.
 Records = list[Record]
@@ -168,13 +168,13 @@ class Memory:
     async def aremember(
         self, text: str, *, id: str | None = None, skip_duplicates: bool = False, **fields: Unpack[Fields]
     ) -> Record:
-        return await asyncio.to_thread(self.remember, text, id=id, skip_duplicates=skip_duplicates, **fields)
+        return await _in_a_thread(self.remember, text, id=id, skip_duplicates=skip_duplicates, **fields)
 
     async def arecall(self, query: str, k: int = 10, **options: Unpack[RecallOptions]) -> Hits:
-        return await asyncio.to_thread(self.recall, query, k, **options)
+        return await _in_a_thread(self.recall, query, k, **options)
 
     async def acontext(self, query: str | None = None, k: int = 10, **options: Any) -> Context:
-        return await asyncio.to_thread(self.context, query, k, **options)
+        return await _in_a_thread(self.context, query, k, **options)
 
     def get(self, id: str) -> Record | None:
         return next(iter(self.get_many([id])), None)
@@ -294,18 +294,11 @@ class Memory:
 
     def warm_up(self, *, wait: bool = False) -> None:
         """Load the model, the kernels and this namespace ahead of the first call that needs them."""
-        engine = self._engine
+        work = partial(warm_up, self._engine, self._namespace)
         if wait:
-            warm_up(engine, self._namespace)
-            return
-
-        def quietly() -> None:
-            # The first real call meets the same failure, and has a caller to tell.
-            with suppress(Exception):
-                warm_up(engine, self._namespace)
-
-        # Not a daemon: one that is stopped inside ONNX Runtime or LLVM at exit aborts the process.
-        threading.Thread(target=quietly, name="flymem-warm-up", daemon=False).start()
+            work()
+        else:
+            in_background(work)
 
     def close(self) -> None:
         if not self._closed and not self._is_scope:
@@ -346,3 +339,9 @@ def _choices(embedder: Model | None, code: str | None) -> tuple[Embedder | None,
     if code is not None:
         parse_code(code)
     return None if embedder is None else load_embedder(embedder), code
+
+
+async def _in_a_thread(call: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+    import asyncio  # A program that awaits has imported it, and the others need not wait for it.
+
+    return await asyncio.to_thread(call, *arguments, **options)

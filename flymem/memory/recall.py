@@ -123,7 +123,10 @@ class Recall:
 
     def _prepare(self, namespace: str, texts: list[str], guess: bool) -> list[Search]:
         engine, layers = self._engine, (SEARCH,) if self.condition is None else LAYERS
+        loading = engine.coder.start_loading(namespace)
         view = engine.indexes.view(namespace, layers, guess=guess)
+        if view.search and loading and loading.is_alive():
+            _load_kernels(view.search, self.now)
         while view.search and (coding := engine.coder.current()).epoch != view.state.epoch:
             engine.coder.latest()  # A reindex has left one of the two behind.
             view = engine.indexes.view(namespace, layers)
@@ -193,6 +196,12 @@ class Recall:
         now = clock()
         rows = {row.key: row for row in fetched if is_live(row, now)}
         return rows if settle or len(rows) == len(wanted) else None
+
+
+def _load_kernels(index: SearchIndex, now: datetime) -> None:
+    """A search for nothing in particular, which needs no model."""
+    query = read_query("a", index, now, lambda word: True)
+    shipped_ranker(None).search(query, np.ones(index.codec.dim, np.float32), index, 1, None)
 
 
 def hits_of(namespace: str, ranking: Ranking, rows: Mapping[int, Row]) -> list[Hit]:
