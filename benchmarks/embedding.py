@@ -13,7 +13,7 @@ from sentence_transformers import SentenceTransformer
 from benchmarks.corpus import sentences
 from benchmarks.timing import best_seconds, print_table
 from flymem import load_embedder
-from flymem.embedders import DEFAULT_MODEL, INT8_MODEL
+from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, TUNED_INT8_MODEL
 
 
 def one_by_one(embed: Callable[[list[str]], object], texts: list[str]) -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     texts = sentences(options.data, options.count)
     few = texts[::10]
     embedders = {"sentence-transformers": SentenceTransformer(DEFAULT_MODEL, device="cpu").encode}
-    embedders |= {name: load_embedder(name) for name in (DEFAULT_MODEL, INT8_MODEL)}
+    embedders |= {name: load_embedder(name) for name in (DEFAULT_MODEL, INT8_MODEL, TUNED_INT8_MODEL)}
     alone = best_seconds({name: partial(one_by_one, embed, few) for name, embed in embedders.items()})
     bulk = best_seconds({name: partial(embed, texts) for name, embed in embedders.items()}, 3)
     print_table(

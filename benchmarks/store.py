@@ -1,17 +1,15 @@
-"""`Memory` beside Chroma, and beside sentence-transformers with faiss; its RAM, start-up and freshness.
+"""`Memory` beside Chroma, and beside sentence-transformers with faiss; and its freshness.
 
-python -m benchmarks.store LONGMEMEVAL.json [--size 100000] [--large 1000000] [--only chroma ...]
+python -m benchmarks.store LONGMEMEVAL.json [--size 100000] [--only chroma ...]
 
 Both stores keep their default durability. The memories are distinct sentences from LongMemEval, each with a
-speaker, a session, a time and one metadata key. Only `text` and `cold` include the time to embed.
+speaker, a session, a time and one metadata key. Only `text` includes the time to embed.
 """
 
 import argparse
 import multiprocessing
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -26,19 +24,19 @@ from benchmarks.corpus import embedded
 from benchmarks.timing import best_seconds, print_table
 from flymem import Memory, load_embedder
 from flymem.arrays import Floats
-from flymem.embedders import DEFAULT_MODEL, Embedder
+from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, TUNED_INT8_MODEL, Embedder
 from flymem.extras import require
 
 SPARE = 1000  # sentences that are not stored in bulk: queries, and single writes
 GROUPS = 100
 K = 10
-MODEL = load_embedder()
+MODEL = load_embedder(TUNED_INT8_MODEL)
 
 
 class Precomputed(Embedder):
-    """The default model, with the corpus looked up."""
+    """Stands in for a new store's model, with the corpus looked up among the plain int8 model's vectors."""
 
-    name = DEFAULT_MODEL
+    name = TUNED_INT8_MODEL
 
     def __init__(self, texts: Sequence[str], vectors: Floats) -> None:
         self._vectors = dict(zip(texts, vectors, strict=True))
@@ -48,14 +46,14 @@ class Precomputed(Embedder):
 
     def _embed(self, texts: list[str], query: bool) -> Floats:
         if new := [text for text in texts if text not in self._vectors]:
-            self._vectors.update(zip(new, load_embedder()(new), strict=True))
+            self._vectors.update(zip(new, MODEL(new), strict=True))
         return np.array([self._vectors[text] for text in texts])
 
 
 class Setting:
-    def __init__(self, data: Path, size: int, large: int, folder: Path) -> None:
-        texts, vectors = embedded(data, size + SPARE)
-        self.size, self.large, self.folder = size, large, folder
+    def __init__(self, data: Path, size: int, folder: Path) -> None:
+        texts, vectors = embedded(data, size + SPARE, INT8_MODEL)
+        self.size, self.folder = size, folder
         self.texts, self.vectors = texts[:size], vectors[:size]
         self.queries, self.extra = texts[size : size + 200], texts[size + 200 :]
         self.embedder = Precomputed(texts, vectors)
@@ -216,37 +214,8 @@ def after_a_write(setting: Setting) -> None:
     print_table([f"A recall among {setting.size:,} memories, straight after", "ms"], rows)
 
 
-def cold_open(setting: Setting) -> None:
-    script = "import sys; from flymem import Memory; assert Memory(sys.argv[1]).recall('a quiet holiday')"
-
-    def start(path: Path) -> Callable[[], object]:
-        return lambda: subprocess.run([sys.executable, "-c", script, path], check=True)
-
-    best = best_seconds({"1": start(setting.filled("one", 1)), f"{setting.size:,}": start(setting.path)}, 3)
-    print_table(["Memories", "New process to first hits, s"], [(n, f"{s:.2f}") for n, s in best.items()])
-
-
 def resident_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-
-def resident_growth(path: Path) -> list[tuple[str, int]]:
-    with Memory(path) as memory:
-        memory.scope("empty").warm_up(wait=True)
-        start = resident_bytes("VmRSS")
-        memory.recall("a quiet holiday")
-        plain = resident_bytes("VmRSS")
-        memory.recall("a quiet holiday", where={"group": 1}, speaker="Grace", since="2000-01-01")
-        found = plain, resident_bytes("VmRSS"), resident_bytes("VmHWM")
-    names = "after a recall", "after filters on metadata, speaker and time too", "at the peak"
-    return [(name, size - start) for name, size in zip(names, found, strict=True)]
-
-
-def ram(setting: Setting) -> None:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        growth = fresh.submit(resident_growth, setting.filled("large", setting.large)).result()
-    rows = [(name, f"{size / setting.large:.0f}") for name, size in growth]
-    print_table([f"Resident memory with {setting.large:,} memories", "Bytes a memory"], rows)
 
 
 def one_at_a_time(setting: Setting) -> None:
@@ -266,9 +235,7 @@ def one_at_a_time(setting: Setting) -> None:
 SECTIONS = {
     "chroma": beside_chroma,
     "text": text_to_hits,
-    "cold": cold_open,
     "fresh": after_a_write,
-    "ram": ram,
     "order": one_at_a_time,
 }
 
@@ -277,14 +244,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="a LongMemEval file")
     parser.add_argument("--size", type=int, default=100_000)
-    parser.add_argument("--large", type=int, default=1_000_000, help="memories in the measure of RAM")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument(
         "--folder", type=Path, help="where to write, if the temporary folder is not on a disk"
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        setting = Setting(options.data, options.size, options.large, Path(folder))
+        setting = Setting(options.data, options.size, Path(folder))
         for name in options.only:
             SECTIONS[name](setting)
 

@@ -70,7 +70,12 @@ async def reading(timer: Timer, memory: Memory, texts: Texts, size: int) -> None
     await median("`acontext`", lambda n: memory.acontext(ask(n)))
     await median("`get`", lambda n: memory.get(f"m{n}"))
     await median("`history`", lambda n: memory.history(f"m{n}"))
-    await median("`list`, the last 20", lambda n: memory.list(20, size - 20))
+    await median("`why`", lambda n: memory.why(ask(n), f"m{n}"))
+    await median("`context` with no query", lambda n: memory.context())
+    await median("`list`, the newest 20", lambda n: memory.list(20, newest_first=True))
+    await median("`list`, a session's newest 20", lambda n: memory.list(20, newest_first=True, session="s0"))
+    await median("`list`, 20 from an offset near the end", lambda n: memory.list(20, size - 20))
+    await median("`sessions`", lambda n: memory.sessions())
     await median("`len`", lambda n: len(memory))
     await median("`namespaces`", lambda n: memory.namespaces())
     await median("`stats`", lambda n: memory.stats())
@@ -87,6 +92,10 @@ async def writing(timer: Timer, memory: Memory, texts: Texts, size: int) -> None
     await timer.median("`aremember`", lambda n: memory.aremember(**texts.item(size + REPEATS + n)))
     await timer.median("`remember`, then `recall`", write_then_read)
     await timer.median("`revise`", lambda n: memory.revise(f"m{n}", texts.query(n + 1)))
+    await timer.median(
+        "`remember` that replaces", lambda n: memory.remember(texts.query(n), replaces=f"m{n}")
+    )
+    await timer.median("`recall` of what was replaced", lambda n: memory.recall(texts.query(n + 1)))
     await timer.median("`set_expiry`", lambda n: memory.set_expiry(f"m{n}", "2999-01-01"))
     await timer.median("`forget`", lambda n: memory.forget(f"m{n}"))
 
@@ -124,6 +133,7 @@ def through_commands(timer: Timer, location: str, texts: Texts) -> None:
     for command, mark, arguments, given in [
         ("remember", " †", [texts.query(0)], None),
         ("recall", " †", [texts.query(0)], None),
+        ("context", " with no query", [], None),
         ("contexts", " †", ["-"], question),
         ("import", " of 100 †", ["-", "--format", "jsonl"], lines),
         ("list", "", [], None),

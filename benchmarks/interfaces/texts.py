@@ -11,13 +11,13 @@ import numpy as np
 from benchmarks.corpus import embedded
 from flymem import load_embedder
 from flymem.arrays import Floats
-from flymem.embedders import DEFAULT_MODEL, Embedder
+from flymem.embedders import INT8_MODEL, TUNED_INT8_MODEL, Embedder
 from flymem.memory.embedding import NEUTRAL
 
 _START = datetime(2023, 1, 1, tzinfo=UTC)
 _HAN = {ord("a") + n: 0x4E00 + 37 * n for n in range(26)}
 _CYRILLIC = {ord("a") + n: 0x430 + n for n in range(26)}
-MODEL = load_embedder()
+MODEL = load_embedder(TUNED_INT8_MODEL)
 
 
 def _foreign(sentence: str, n: int) -> str:
@@ -43,7 +43,7 @@ class Blender(Embedder):
     the MCP server, which load that, accept the store.
     """
 
-    name = DEFAULT_MODEL
+    name = TUNED_INT8_MODEL
 
     def __init__(self, vectors: Floats) -> None:
         self._vectors = vectors
@@ -53,14 +53,14 @@ class Blender(Embedder):
 
     def _embed(self, texts: list[str], query: bool) -> Floats:
         if texts[0] == NEUTRAL[0]:
-            return load_embedder()(texts)
+            return MODEL(texts)
         hashes, count = np.array([zlib.crc32(text.encode()) for text in texts]), len(self._vectors)
         return 2 * self._vectors[hashes % count] + self._vectors[hashes // count % count]
 
 
 class Texts:
     def __init__(self, data: Path, kind: str, pool: int) -> None:
-        self._pool, vectors = embedded(data, pool)
+        self._pool, vectors = embedded(data, pool, INT8_MODEL)
         self._kind = KINDS[kind]
         self._asking = KINDS["short" if kind == "long" else kind]
         self.embedder = Blender(vectors)

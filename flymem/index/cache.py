@@ -62,8 +62,8 @@ class Indexes:
         if writer.added_bytes and needs_sealing(writer.loose_bytes):
             # The write is committed, so it must not seem to have failed. The next one tries again.
             with suppress(StoreError):
-                budget = writer.added_bytes + 2 * sizes.CHUNK_WEIGHT
-                seal(self._store, writer.namespace, self.builder_for, budget=budget, wait=True)
+                budget, bulk = writer.added_bytes + 2 * sizes.CHUNK_WEIGHT, needs_sealing(writer.added_bytes)
+                seal(self._store, writer.namespace, self.builder_for, budget=budget, wait=bulk)
 
     def clear(self) -> None:
         with self._lock:

@@ -14,15 +14,14 @@ from typing import NamedTuple
 
 from flymem.errors import DamageError, StoreError
 from flymem.index import segment as sizes
-from flymem.index.sealing import BuilderFor, needs_sealing, seal, stored_segment
+from flymem.index.sealing import BuilderFor, needs_sealing, seal
 from flymem.index.segment import FILTERS, LAYERS, SEARCH, Builder, Segment, bytes_of, chunks
 from flymem.index.snapshot import SearchIndex, Snapshot
 from flymem.store import Row, State, Store, decoding
 
 _SMALL_BYTES = 16_000  # A last segment up to this size is made again with every new memory.
 _GROWTH = 4  # Otherwise it takes in new ones that come to this part of it.
-_BYTES_LOADED_FOR_A_ROW_READ = 10_000
-_FEW_CHANGES = 1000
+_MOST_CHANGES = 2000  # Past this, the writer has sealed most of them, and its segments are quicker to read.
 
 
 class View(NamedTuple):
@@ -84,13 +83,16 @@ class Follower:
         view, keys = self.view, None
         if view and view.builder.layers == layers and view.state.epoch == state.epoch:
             since = view.state.version
-            most = _FEW_CHANGES + view.nbytes // _BYTES_LOADED_FOR_A_ROW_READ
             with decoding():
-                keys = [] if since == state.version else self.reader.changed_keys(since, state.version, most)
+                keys = (
+                    []
+                    if since == state.version
+                    else self.reader.changed_keys(since, state.version, _MOST_CHANGES)
+                )
         if view and keys is not None:
             builder, segments, keys = view.builder, view.segments, keys + view.expired
         else:
-            self.view = view = None  # So that the namespace is not in RAM twice.
+            view = None
             builder = self._builder_for(self.reader)._replace(layers=layers)
             segments, keys, state = self._loaded(builder, state)
         expired = self.reader.expired(state.now) if state.any_expired else []
@@ -129,10 +131,15 @@ class Follower:
     def _stored(self, builder: Builder) -> tuple[list[Segment], list[int], bool]:
         """The stored segments before any that is unusable, their outdated keys, and whether that is all."""
         segments: list[Segment] = []
+        known = {
+            segment.stamp: segment for segment in (self.view.segments if self.view else ()) if segment.stamp
+        }
         with self._store.snapshot(0, [self.reader.namespace]) as (reader,):
             spans = reader.spans()
             for span in spans:
-                if span.first_key != _end(segments) or not (segment := stored_segment(reader, builder, span)):
+                if span.first_key != _end(segments) or not (
+                    segment := builder.stored(reader, span, known.get(span.stamp))
+                ):
                     break
                 segments.append(segment)
             return (

@@ -14,7 +14,7 @@ from itertools import chain
 from flymem.index import segment as sizes
 from flymem.index.segment import LAYERS, Builder, Segment, bytes_of, chunks
 from flymem.notices import show_progress
-from flymem.store import Reader, Span, Store, Writer, weight_of
+from flymem.store import Reader, Span, Store, Writer, random_version, weight_of
 
 MOST_OUTDATED = 32
 """In one segment. Each process that loads it reads these rows and patches it."""
@@ -27,10 +27,6 @@ _KEYS_WORTH_PROGRESS = 50_000
 
 def needs_sealing(loose_bytes: int) -> bool:
     return loose_bytes >= sizes.CHUNK_WEIGHT
-
-
-def stored_segment(reader: Reader, builder: Builder, span: Span) -> Segment | None:
-    return builder.loaded(span, reader.segment(span, builder.layers))
 
 
 def mend(writer: Writer, builder_for: BuilderFor) -> None:
@@ -68,11 +64,11 @@ def seal(store: Store, namespace: str, builder_for: BuilderFor, *, budget: float
 
 def _rewrite(writer: Writer, builder: Builder, span: Span, stale: list[int]) -> bool:
     """Patch a stored segment with its rows as they now are. False if it cannot be read."""
-    if (segment := stored_segment(writer, builder, span)) is None:
+    if (segment := builder.stored(writer, span)) is None:
         return False
     segments = builder.patched(segment, stale, chain.from_iterable(writer.in_batches(stale)))
     for earlier in writer.spans(span.first_key - 1, span.first_key - 1) if segments[0].is_small else ():
-        if before := stored_segment(writer, builder, earlier):
+        if before := builder.stored(writer, earlier):
             segments[:1] = builder.merged(before, segments[0])
     _store(writer, segments)
     writer.clear_outdated(span.first_key, span.end_key)
@@ -83,10 +79,10 @@ def _seal_one(writer: Writer, builder: Builder, budget: float) -> tuple[int, ran
     """Fill up the last segment from the tail, or start another. Returns the weight and the keys moved."""
     if not needs_sealing(writer.loose_bytes):  # Another process has been quicker.
         return 0, range(0)
-    last = next(iter(writer.spans(writer.next_key, writer.next_key)), Span(0, 0, sizes.SEGMENT_BYTES))
+    last = next(iter(writer.spans(writer.next_key, writer.next_key)), Span(0, 0, sizes.SEGMENT_BYTES, 0))
     start, size, old = last.end_key, 0, []
     if 8 * last.size < 7 * sizes.SEGMENT_BYTES:
-        if (segment := stored_segment(writer, builder, last)) is None:
+        if (segment := builder.stored(writer, last)) is None:
             writer.drop_segments(last.first_key)
             return 1, range(0)
         size, old = last.size, [segment]
@@ -109,6 +105,5 @@ def _seal_one(writer: Writer, builder: Builder, budget: float) -> tuple[int, ran
 
 
 def _store(writer: Writer, segments: list[Segment]) -> None:
-    writer.put_segments(
-        [(segment.span, {name: segment.dumped(name) for name in LAYERS}) for segment in segments]
-    )
+    stamped = [segment._replace(stamp=random_version()) for segment in segments]
+    writer.put_segments([(one.span, {name: one.dumped(name) for name in LAYERS}) for one in stamped])

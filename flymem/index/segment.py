@@ -17,7 +17,7 @@ from flymem.index.facts import filter_table
 from flymem.index.layer import Layer, checked_layer, packed
 from flymem.index.table import KEY, Table, joined, picked
 from flymem.index.terms import search_table
-from flymem.store import Row, Span, decoding, weight_of
+from flymem.store import Reader, Row, Span, decoding, weight_of
 
 SEARCH, FILTERS = LAYERS = ("search", "filters")
 
@@ -36,6 +36,7 @@ class Segment(NamedTuple):
     first_key: int
     end_key: int  # exclusive
     layers: dict[str, Layer]
+    stamp: int = 0  # of the stored segment that it is, if any
 
     @property
     def nbytes(self) -> int:
@@ -48,10 +49,10 @@ class Segment(NamedTuple):
 
     @property
     def span(self) -> Span:
-        return Span(self.first_key, self.end_key, self.nbytes)
+        return Span(self.first_key, self.end_key, self.nbytes, self.stamp)
 
     def dumped(self, name: str) -> bytes:
-        """One layer as it is stored: its buffer, the recipe, and a checksum that also covers the keys."""
+        """One layer as it is stored: its buffer, the recipe, and a checksum that also covers its span."""
         buffer = self.layers[name].buffer.data
         return b"".join([buffer, RECIPE, _checksum(buffer, self.span)])
 
@@ -65,10 +66,11 @@ class Builder(NamedTuple):
     codec: Codec | None
     layers: tuple[str, ...] = LAYERS
 
-    def loaded(self, span: Span, dumps: Sequence[bytes]) -> Segment | None:
-        """A stored segment, or None if it is damaged or was made by another recipe."""
-        layers = {}
-        for name, dump in zip(self.layers, dumps, strict=True):
+    def stored(self, reader: Reader, span: Span, known: Segment | None = None) -> Segment | None:
+        """Read a segment, but for the layers `known` of it. None if it is damaged, or of another recipe."""
+        layers = dict(known.layers) if known else {}
+        missing = [name for name in self.layers if name not in layers]
+        for name, dump in zip(missing, reader.segment(span, missing) if missing else (), strict=True):
             content = memoryview(dump if isinstance(dump, bytes) else b"")[: -len(RECIPE) - _CHECKSUM_BYTES]
             if not content or dump[len(content) :] != RECIPE + _checksum(content, span):
                 return None
@@ -77,7 +79,7 @@ class Builder(NamedTuple):
                 return None
             layers[name] = layer
         sound = len({layer.header.rows for layer in layers.values()}) == 1
-        return Segment(span.first_key, span.end_key, layers) if sound else None
+        return Segment(span.first_key, span.end_key, layers, span.stamp) if sound else None
 
     def tables_of(self, rows: Sequence[Row]) -> Tables:
         with decoding():
@@ -151,4 +153,6 @@ def bytes_of(tables: Tables) -> int:
 
 
 def _checksum(content: memoryview, span: Span) -> bytes:
-    return xxh3_64_digest(content, xxh3_64_intdigest(b"%d %d" % (span.first_key, span.end_key)))
+    return xxh3_64_digest(
+        content, xxh3_64_intdigest(b"%d %d %d" % (span.first_key, span.end_key, span.stamp))
+    )

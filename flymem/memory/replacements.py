@@ -1,6 +1,7 @@
 """Which memory took over from which. Each has at most one successor, so they form chains."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Container, Iterable, Sequence
 
 from flymem.errors import InputError, NotFoundError
 from flymem.memory.records import is_live, start_of
@@ -21,12 +22,26 @@ class Chains:
     def successor(self, row: Row) -> Row | None:
         return self.rows.get(row.replaced_by or "")
 
-    def onward(self, row: Row, until: float = float("inf")) -> list[Row]:
-        """The row and its successors in turn, up to the one that holds at the instant `until`."""
+    def onward(self, row: Row, until: float = math.inf, known: Container[str] = ()) -> list[Row]:
+        """The row and its successors in turn, up to the one that holds at `until` or the first `known`."""
         chain = {row.id: row}
-        while (after := self.successor(row)) and after.id not in chain and start_of(after) <= until:
+        while (
+            row.id not in known
+            and (after := self.successor(row))
+            and after.id not in chain
+            and start_of(after) <= until
+        ):
             row = chain[after.id] = after
         return list(chain.values())
+
+    def holding(self, instant: int, allowed: Container[str]) -> dict[str, Row | None]:
+        """For each row, the last of its chain by that instant that is `allowed`."""
+        last: dict[str, Row | None] = {}
+        for first in self.rows.values():
+            found = None
+            for row in reversed(self.onward(first, instant, last)):
+                found = last[row.id] = last.get(row.id) or found or (row if row.id in allowed else None)
+        return last
 
 
 def replace(writer: Writer, new: Row, ids: Sequence[str], inherit_pin: bool) -> tuple[Row, list[Row]]:

@@ -35,9 +35,8 @@ class Succession:
         allowed = {row.id for row in rows_matching(chains.rows.values(), condition) if row.codes}
 
         def holding(instant: int) -> dict[str, Row]:
-            """For each row, the last of its chain by then that could be a hit."""
-            versions = ([row, *(v for v in chains.onward(row, instant) if v.id in allowed)] for row in rows)
-            return {chain[0].id: chain[-1] for chain in versions}
+            last = chains.holding(instant, allowed)
+            return {row.id: last[row.id] or row for row in rows}
 
         self._current = holding(as_instant(now, "now"))
         self._first: dict[str, Row] = {} if self._past else self._current

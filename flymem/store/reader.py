@@ -154,7 +154,7 @@ class Reader:
 
     def spans(self, first_key: int = 0, last_key: int = _MOST) -> list[Span]:
         """The stored segments, from the last that starts by one key to the last that starts by another."""
-        sql = """SELECT first_key, end_key, size FROM segments WHERE namespace = ? AND first_key <= ?
+        sql = """SELECT first_key, end_key, size, stamp FROM segments WHERE namespace = ? AND first_key <= ?
                  AND first_key >= (SELECT coalesce(max(first_key), 0) FROM segments
                                    WHERE namespace = ? AND first_key <= ?) ORDER BY first_key"""
         return [

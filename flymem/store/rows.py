@@ -43,6 +43,7 @@ class Span(NamedTuple):
     first_key: int
     end_key: int  # exclusive
     size: int  # bytes
+    stamp: int  # random, and new each time that the segment is written
 
 
 class State(NamedTuple):

@@ -67,7 +67,8 @@ STEPS = (
     ALTER TABLE namespaces ADD loose_bytes BIGINT NOT NULL DEFAULT {UNKNOWN_BYTES};
     CREATE TABLE segments (
         namespace TEXT NOT NULL, first_key BIGINT NOT NULL, end_key BIGINT NOT NULL, size BIGINT NOT NULL,
-        filters BLOB NOT NULL, search BLOB NOT NULL, PRIMARY KEY (namespace, first_key));
+        stamp BIGINT NOT NULL, filters BLOB NOT NULL, search BLOB NOT NULL,
+        PRIMARY KEY (namespace, first_key));
     CREATE TABLE outdated (
         namespace TEXT NOT NULL, key BIGINT NOT NULL, PRIMARY KEY (namespace, key)) WITHOUT ROWID;
     """,

@@ -9,7 +9,6 @@ import numpy as np
 
 from flymem import Memory
 from flymem.index.layer import TERMS
-from flymem.index.sealing import stored_segment
 
 ROOT = Path(__file__).parents[2]
 
@@ -52,7 +51,7 @@ def stored_segments(memory):
     engine = memory._shared
     names = [name for (name,) in engine.store.database.query("SELECT DISTINCT namespace FROM segments")]
     return [
-        stored_segment(reader, engine.indexes.builder_for(reader), span)
+        engine.indexes.builder_for(reader).stored(reader, span)
         for reader in map(engine.store.reader, sorted(names))
         for span in reader.spans()
     ]

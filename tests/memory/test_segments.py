@@ -17,6 +17,7 @@ from flymem.index.segment import Builder
 from flymem.index.terms import speaker_terms, term_of
 from flymem.ranking import Ranking
 from flymem.ranking.matches import match
+from flymem.store import Reader
 from tests.memory.helpers import ids, opened, start_python, stored_bytes, stored_segments, stored_terms
 
 QUERIES = ["w1 w2 w3", "what did P1 say of w5 last time?", "w40 in January 2026"]
@@ -73,6 +74,16 @@ def test_a_new_process_reads_only_the_tail(memory, other, rows_indexed):
     assert "6009" in ids(other.recall(item(6009)["text"]))
     assert ids(other.recall("w1", where={"n": 17})) == ["17"]
     assert rows_indexed == [10, 10]
+
+
+def test_segments_in_ram_are_not_read_again(memory, other, monkeypatch):
+    memory.remember_many(map(item, range(6000)))
+    other.recall("w1")
+    read, fetch, first = [], Reader.segment, stored_segments(memory)[0].span
+    memory.remember_many(map(item, range(6000, 9000)))
+    monkeypatch.setattr(Reader, "segment", lambda *given: read.append(given[1:]) or fetch(*given))
+    assert ids(other.recall("w1", where={"n": 8999})) == ["8999"]
+    assert [layers for span, layers in read if span.stamp == first.stamp] == [["filters"]]
 
 
 @pytest.mark.parametrize("seed", range(3))

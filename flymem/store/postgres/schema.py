@@ -82,7 +82,7 @@ def _format_2(at: str) -> str:
         CREATE INDEX replaced ON {at}memories (namespace COLLATE "POSIX", hashtext(replaced_by))
             WHERE replaced_by IS NOT NULL;
         CREATE TABLE {at}segments (
-            first_key int8, end_key int8 NOT NULL, size int8 NOT NULL, namespace {_NAME},
+            first_key int8, end_key int8 NOT NULL, size int8 NOT NULL, stamp int8 NOT NULL, namespace {_NAME},
             filters bytea NOT NULL, search bytea NOT NULL, PRIMARY KEY (namespace, first_key));
         ALTER TABLE {at}segments ALTER filters SET STORAGE EXTERNAL, ALTER search SET STORAGE EXTERNAL;
         CREATE TABLE {at}outdated (key int8, namespace {_NAME}, PRIMARY KEY (namespace, key));
