@@ -19,7 +19,7 @@ from typing import Any
 from benchmarks.corpus import sentences
 from benchmarks.timing import best_seconds, print_table
 from flymem import Memory, load_embedder
-from flymem.embedders import Embedder
+from flymem.embedders import TUNED_INT8_MODEL, Embedder
 from flymem.integrations.importers import import_files
 
 FLYMEM = [sys.executable, "-m", "flymem"]
@@ -28,7 +28,7 @@ MESSAGES_A_CONVERSATION = 20
 
 class TimedEmbedder(Embedder):
     def __init__(self) -> None:
-        self._model = load_embedder()
+        self._model = load_embedder(TUNED_INT8_MODEL)
         self.name, self.seconds = self._model.name, 0.0
 
     def _embed(self, texts: list[str], query: bool) -> Any:

@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--beside", type=Path, help="another checkout of flymem, for `pooler`")
     options = parser.parse_args()
-    setting = Setting(options.data, options.size, large=0, folder=Path())
+    setting = Setting(options.data, options.size, folder=Path())
     with throwaway_server(options.programs, **SETTINGS) as server:
         if "pgvector" in options.only:
             beside_pgvector(server.url, setting)
