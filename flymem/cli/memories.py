@@ -280,12 +280,8 @@ def _strongest(signals: dict[str, float], count: int = 5) -> str:
 
 
 def _notes(record: "Record") -> str:
-    notes = (
-        record.pinned and not record.replaced_by and "pinned",
-        record.revised_at and f"revised {_minute(record.revised_at)}",
-        record.replaced_by and f"replaced by {record.replaced_by}",
-    )
-    return ", ".join(note for note in notes if note)
+    notes = ", ".join(["pinned"] * (record.pinned and record.holds()) + record.marks())
+    return f"{notes}: see {record.replaced_by}" if record.replaced_by else notes
 
 
 def _minute(moment: datetime | None) -> str:

@@ -77,7 +77,7 @@ def in_range(key: str, how: str, bound: str | float) -> Comparison:
         return Comparison(borders)
 
     def decide(row: Row) -> bool:
-        value: Any = flattened(metadata_of(row)).get(key)
+        value: Any = flattened(metadata_of(row)).get(field)
         return encoded(value)[0][:1] == start[:1] and bool(RANGES[how](value, bound))
 
     return Comparison(borders, equal, decide)

@@ -9,7 +9,7 @@ import json
 import math
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain
@@ -26,6 +26,7 @@ NUMBER, STRING, OTHER, ELEMENT = b"N", b"S", b"T", b"U"
 """A field has one value of the first three types. The elements of a list are facts too, under the last."""
 
 _RAISED = bytes(min(byte + 2, 255) for byte in range(256))  # UTF-8 has no byte above 0xF4.
+_METADATA = blake2b(b"metadata.", digest_size=8)
 _LARGEST = sys.float_info.max
 
 
@@ -35,7 +36,7 @@ def label_field(column: str) -> bytes:
 
 
 def metadata_field(key: str) -> bytes:
-    return _digest(f"metadata.{key}", 8)
+    return next(iter(flattened({key: None})))
 
 
 def encoded(value: Any) -> tuple[bytes, bytes]:
@@ -59,15 +60,19 @@ def encoded(value: Any) -> tuple[bytes, bytes]:
     )
 
 
-def flattened(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Each value by the key that reaches it. A dotted key enters objects, unless it is there literally."""
-    nested = {
-        f"{key}.{inner}": found
-        for key, value in metadata.items()
-        if isinstance(value, dict) and "." not in key
-        for inner, found in flattened(value).items()
-    }
-    return nested | metadata
+def flattened(metadata: dict[str, Any], path: Any = None) -> dict[bytes, Any]:
+    """Each value by the field that reaches it. A dotted key enters objects, unless it is there literally.
+
+    `path` is the digest so far, so that a long key is read once and not for everything under it.
+    """
+    own, nested = dict[bytes, Any](), dict[bytes, Any]()
+    for key, value in metadata.items():
+        (field := (path or _METADATA).copy()).update(key.encode(errors="surrogatepass"))
+        own[field.digest().translate(_RAISED)] = value
+        if isinstance(value, dict) and "." not in key:
+            field.update(b".")
+            nested |= flattened(value, field)
+    return nested | own
 
 
 class FactReader:
@@ -75,7 +80,6 @@ class FactReader:
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, str | None], list[bytes]] = {}
-        self._field: Callable[[str], bytes] = lru_cache(maxsize=None)(metadata_field)
 
     def __call__(self, row: Row) -> list[bytes]:
         facts = []
@@ -93,8 +97,7 @@ class FactReader:
     def _read(self, row: Row, column: str, text: str | None) -> Iterator[bytes]:
         if column and text is not None:
             yield label_field(column) + b"".join(encoded(text))
-        for key, value in () if column else flattened(metadata_of(row)).items():
-            field = self._field(key)
+        for field, value in () if column else flattened(metadata_of(row)).items():
             yield field + b"".join(encoded(value))
             if isinstance(value, list):
                 yield from {field + ELEMENT + b"".join(encoded(element)) for element in value}

@@ -63,7 +63,7 @@ def _question(value: Any, default_id: str, place: str) -> Question:
 
 
 def _labelled(hit: Hit) -> str:
-    label = f"{hit.id} | {_spelled(hit.at)}" if hit.at else hit.id
+    label = " | ".join([hit.id, *([_spelled(hit.at)] if hit.at else []), *hit.marks()])
     return f"[{label}] {hit.speaker}: {hit.text}" if hit.speaker else f"[{label}] {hit.text}"
 
 

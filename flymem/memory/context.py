@@ -6,14 +6,15 @@ cannot start a line, close its quotes, or pose as a date, a speaker or a mark.
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from flymem.memory import read
 from flymem.memory.engine import Engine
 from flymem.memory.recall import Found, Recall
-from flymem.memory.records import Hit, Record, start_of
-from flymem.memory.times import as_instant, to_datetime
+from flymem.memory.records import Hit, Record
+from flymem.memory.times import as_instant
 from flymem.ranking import shipped_ranker
 from flymem.ranking.confidence import Models, confidence
 
@@ -58,27 +59,23 @@ def context(
 ) -> Context:
     """The pinned memories in up to half of the budget, then the best hits, or without a query the latest."""
     found = [] if query is None else recall.search([query])[0]
-    hits, now, pins, latest = (
-        recall.best_of(found),
-        as_instant(recall.now, "now"),
-        list[Record](),
-        list[Record](),
-    )
-    for name in recall.namespaces:
-        pins += (Record(name, row) for row in read.pinned(engine.store.reader(name), recall.condition, now))
-        rows = read.page(engine, name, recall.filters, recall.k, 0, True) if query is None else []
-        latest += (Record(name, row) for row in rows)
-    latest = sorted(latest, key=lambda record: record.created_at, reverse=True)[: recall.k]
+    hits, now = recall.best_of(found), as_instant(recall.now, "now")
+    pins = [
+        Record(name, row)
+        for name in recall.namespaces
+        for row in read.pinned(engine.store.reader(name), recall.condition, now)
+    ]
     ranks = {_name(hit): rank for rank, hit in enumerate(hits)}
     # If they do not all fit, those that bear on the query stay, and then the newest.
     pins.reverse()
     pins.sort(key=lambda pin: ranks.get(_name(pin), len(ranks)))
-    lines = _Lines(_endings(engine, [*pins, *hits, *latest], now), query or "", count)
+    lines = _Lines(recall.now, query or "", count)
     leading = lines.fitted(PINNED_HEADER, pins, None if budget is None else budget // 2, "")
-    led = {_name(pin) for pin in leading.whole()}
+    led = set(map(_name, leading.lines))
+    latest = _latest(engine, recall, led) if query is None else []
     others = [record for record in (*hits, *latest) if _name(record) not in led]
     rest = lines.fitted(HEADER, others, budget, leading.text() and f"{leading.text()}\n")
-    shown, whole = led | set(map(_name, rest.lines)), led | set(map(_name, rest.whole()))
+    shown, whole = led | set(map(_name, rest.lines)), set(map(_name, leading.whole() + rest.whole()))
     recall.record_use(hits := [hit for hit in hits if _name(hit) in shown])
     models = None if query is None else shipped_ranker(engine.coder.embedder_name()).calibration
     return Context(
@@ -106,7 +103,7 @@ class _Section:
 
 @dataclass(frozen=True)
 class _Lines:
-    endings: Mapping[tuple[str, str], str]
+    now: datetime
     query: str
     count: TokenCounter
 
@@ -135,8 +132,7 @@ class _Lines:
         at, speaker = record.at, record.speaker
         marks = [at.isoformat(" ", "minutes").removesuffix("+00:00") if at else "undated"]
         marks += [mark for mark in (record.kind, record.status) if mark not in ("observation", "none")]
-        marks += [f"revised {record.revised_at.date()}"] if record.revised_at else []
-        marks += filter(None, [self.endings.get(_name(record))])
+        marks += record.marks(self.now)
         name = (
             "" if speaker is None else f"{speaker if _PLAIN_NAME.fullmatch(speaker) else quoted(speaker)}: "
         )
@@ -158,16 +154,17 @@ def _name(record: Record) -> tuple[str, str]:
     return record.namespace, record.id
 
 
-def _endings(engine: Engine, records: Sequence[Record], now: int) -> dict[tuple[str, str], str]:
-    """For each memory that has a successor, the mark that says when that takes over."""
-    marks = {}
-    for name in {record.namespace for record in records if record.replaced_by}:
-        replaced = {r.id: r.replaced_by for r in records if r.replaced_by and r.namespace == name}
-        successors = engine.store.reader(name).by_ids(list(replaced.values()))
-        for id, after in ((id, successors[heir]) for id, heir in replaced.items() if heir in successors):
-            day = to_datetime(start_of(after), after.utc_offset).date()
-            marks[name, id] = f"{'replaced' if start_of(after) <= now else 'holds until'} {day}"
-    return marks
+def _latest(engine: Engine, recall: Recall, shown: set[tuple[str, str]]) -> list[Record]:
+    """The last k remembered that pass the filters, and are not shown already."""
+    records = [
+        Record(name, row)
+        for name in recall.namespaces
+        for row in read.page(engine, name, recall.filters, recall.k + len(shown), 0, True)
+        if (name, row.id) not in shown
+    ]
+    if len(recall.namespaces) > 1:
+        records.sort(key=lambda record: record.created_at, reverse=True)
+    return records[: recall.k]
 
 
 def _confidence(whole: Sequence[Hit], found: Sequence[Found], models: Models) -> float:

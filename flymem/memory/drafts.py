@@ -26,6 +26,7 @@ class Draft:
     made: int
     pin_given: bool
     replaces: list[str] | None
+    successor: str | None  # what a dump says has replaced it
     codes: bytes = b""
 
 
@@ -80,6 +81,7 @@ _DUMPED: Parsers = {
     "last_used": ("last_used", _optional(as_instant, "last_used")),
     "last_checked": ("last_checked", _optional(as_instant, "last_checked")),
     "replaced_by": ("replaced_by", _optional(validation.checked_name, "replaced_by")),
+    "replaced_at": ("replaced", lambda value: None),  # It follows from the successor.
     "revised_at": ("revised", _optional(as_instant, "revised_at")),
     "history": ("history", lambda value: value),
 }
@@ -163,9 +165,12 @@ def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REME
     if history and "revised_at" not in fields:
         values["revised"] = _last_revision(history, values["text"], values["updated"])
     replaces = values.pop("replaces", None)
+    successor, values["replaced_by"] = values["replaced_by"], None
     row = Row(**values)
     check_text(row)
-    return Draft(namespace, row, named, "at" in fields, history, made, "pinned" in fields, replaces)
+    return Draft(
+        namespace, row, named, "at" in fields, history, made, "pinned" in fields, replaces, successor
+    )
 
 
 def _last_revision(history: tuple[Row, ...], text: str, updated: int) -> int | None:

@@ -7,8 +7,7 @@ from flymem.index.conditions import Condition, rows_matching
 from flymem.memory.embedding import dimension_of
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
-from flymem.memory.records import Record, Session, Stats, is_live, start_of
-from flymem.memory.replacements import Chains
+from flymem.memory.records import Record, Session, Stats, is_live
 from flymem.memory.times import clock, moment
 from flymem.store import FORMAT, Reader, Row, Spool, Store
 
@@ -38,9 +37,7 @@ def page(
 
 def pinned(reader: Reader, condition: Condition | None, at: int) -> list[Row]:
     """The pinned memories that pass the filters, and that nothing had replaced by the instant `at`."""
-    rows = rows_matching(reader.pinned(clock()), condition)
-    chains = Chains(reader, rows)
-    return [row for row in rows if not (after := chains.successor(row)) or start_of(after) > at]
+    return rows_matching(reader.pinned(clock(), at), condition)
 
 
 def sessions(reader: Reader) -> list[Session]:

@@ -20,7 +20,7 @@ from flymem.memory.filters import parse_filters
 from flymem.memory.limits import MAX_K, MAX_QUERY_CHARS
 from flymem.memory.records import Hit, is_live
 from flymem.memory.stream import as_stream
-from flymem.memory.succession import Succession, asks_of_the_past
+from flymem.memory.succession import Succession, may_apply
 from flymem.memory.times import as_datetime, as_instant, clock
 from flymem.memory.validation import checked_names, checked_similarity, checked_text
 from flymem.ranking import RERANK_DEPTH, Query, Ranker, Ranking, read_query, rerank, shipped_ranker
@@ -158,9 +158,7 @@ class Recall:
             ranking = ranking.of(order[: self.depth])
         if (rows := self._fetched(search, ranking.keys, guess, settle)) is None:
             return None
-        if any(row.replaced_by for row in rows.values()) or (
-            asks_of_the_past(ranking) and search.reader.replaced_by([row.id for row in rows.values()])
-        ):
+        if may_apply(search.reader, rows.values(), ranking, self.now):
             if (
                 rows := self._fetched(search, ranking.of(order[: _DEEPER * self.depth]).keys, True, settle)
             ) is None:

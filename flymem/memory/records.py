@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from flymem.memory.times import moment, to_datetime
+from flymem.memory.times import as_instant, clock, moment, to_datetime
 from flymem.ranking import Signals
 from flymem.store import Row, metadata_of, sources_of
 
 _EXPORTED = (
     *("namespace", "id", "text", "speaker", "session", "at", "metadata", "expires", "kind", "importance"),
     *("sources", "status", "derived", "created_at", "updated_at", "version"),
-    *("uses", "last_used", "last_checked", "pinned", "replaced_by", "revised_at"),
+    *("uses", "last_used", "last_checked", "pinned", "replaced_by", "replaced_at", "revised_at"),
 )
 
 
@@ -84,8 +84,13 @@ class Record:
 
     @property
     def replaced_by(self) -> str | None:
-        """The id of the memory that takes over from this one, as of that one's `at`."""
+        """The id of the memory that takes over from this one."""
         return self._row.replaced_by
+
+    @property
+    def replaced_at(self) -> datetime | None:
+        """Until when it holds, which may be in the future."""
+        return moment(self._row.replaced)
 
     @property
     def revised_at(self) -> datetime | None:
@@ -119,6 +124,17 @@ class Record:
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON, and for `Memory.ingest`."""
         return {name: _plain(getattr(self, name)) for name in _EXPORTED} | {"index": self.indexed}
+
+    def marks(self, now: datetime | None = None) -> list[str]:
+        """Its changes in a few words for a reader, such as "revised 2026-05-08" or "replaced 2026-06-01"."""
+        marks = [f"revised {self.revised_at.date()}"] if self.revised_at else []
+        if end := self.replaced_at:
+            marks.append(f"{'holds until' if self.holds(now) else 'replaced'} {end.date()}")
+        return marks
+
+    def holds(self, now: datetime | None = None) -> bool:
+        """Whether nothing has taken over from it yet."""
+        return self._row.replaced is None or self._row.replaced > (as_instant(now, "now") if now else clock())
 
     def chronology(self) -> tuple[bool, int, str, int]:
         """A sort key: undated first, then by time, then in the order remembered."""

@@ -1,7 +1,7 @@
 """Which memory took over from which. Each has at most one successor, so they form chains."""
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
 
 from flymem.errors import InputError, NotFoundError
 from flymem.memory.records import is_live, start_of
@@ -44,10 +44,16 @@ class Chains:
         return last
 
 
+def linked(row: Row, successor: Row | None) -> Row:
+    if successor is None:
+        return row._replace(replaced_by=None, replaced=None)
+    return row._replace(replaced_by=successor.id, replaced=start_of(successor))
+
+
 def replace(writer: Writer, new: Row, ids: Sequence[str], inherit_pin: bool) -> tuple[Row, list[Row]]:
     """Make `new` the successor of just these memories. Returns it as it now stands, and the others changed.
 
-    For a memory that was replaced before, `new` joins its chain, at the place that its `at` gives it.
+    For a memory that was replaced before, `new` takes over from the last of its chain.
     """
     now = clock()
     named = {id: row for id, row in writer.by_ids(ids).items() if is_live(row, now)}
@@ -61,20 +67,16 @@ def replace(writer: Writer, new: Row, ids: Sequence[str], inherit_pin: bool) -> 
         relation = "itself" if circular[0] == new.id else f"{circular[0]!r}, which replaced it"
         raise InputError(f"memory {new.id!r} cannot replace {relation}: that would make a cycle")
     targets = {}
-    for row in named.values():
-        while (after := chains.successor(row)) and after.id not in later and start_of(after) <= start_of(new):
-            row = after
-        targets[row.id] = row
-        if after and after.id not in later and new.replaced_by is None:
-            new = new._replace(replaced_by=after.id)
-    if any(row.id in targets for row in chains.onward(new)):
-        raise InputError(
-            f"memory {new.id!r} cannot replace these: one of them replaced another after its `at`"
-        )
-    replaced = [row._replace(replaced_by=new.id) for row in targets.values() if row.replaced_by != new.id]
-    released = [
-        row._replace(replaced_by=None) for row in writer.replaced_by([new.id]) if row.id not in targets
-    ]
+    for first in named.values():
+        last = [row for row in chains.onward(first) if row.id not in later][-1]
+        if last is not first and start_of(last) > start_of(new):
+            raise InputError(
+                f"{first.id!r} has been replaced by {last.id!r}, whose `at` is after this memory's. "
+                "To put this one between them, store it without `replaces`, then `revise` what each replaces"
+            )
+        targets[last.id] = last
+    replaced = [linked(row, new) for row in targets.values() if row.replaced_by != new.id]
+    released = [linked(row, None) for row in writer.replaced_by([new.id]) if row.id not in targets]
     if inherit_pin and any(row.pinned for row in replaced):
         new = new._replace(pinned=1)
     writer.annotate([*replaced, *released, new])
@@ -85,23 +87,26 @@ def close_gaps(writer: Writer, deleted: Sequence[Row]) -> None:
     """Hand what the deleted rows had replaced to their own successors, or else make it current again."""
     if orphans := writer.replaced_by([row.id for row in deleted]):
         gone, chains = {row.id for row in deleted}, Chains(writer, [*deleted, *orphans])
-        heirs = ((after.id for after in chains.onward(row)[1:] if after.id not in gone) for row in orphans)
-        writer.annotate(
-            [row._replace(replaced_by=next(heir, None)) for row, heir in zip(orphans, heirs, strict=True)]
-        )
+        heirs = ((after for after in chains.onward(row)[1:] if after.id not in gone) for row in orphans)
+        writer.annotate([linked(row, next(heir, None)) for row, heir in zip(orphans, heirs, strict=True)])
 
 
-def check_dumped(writer: Writer, ids: Sequence[str]) -> None:
-    """Check the `replaced_by` that a dump gave these memories. One whose successor is absent is current."""
-    rows = list(writer.by_ids(ids).values())
-    chains, sound = Chains(writer, rows), set[str]()
-    for first in rows:
-        path: set[str] = set()
-        row: Row | None = first
-        while row and row.id not in sound:
-            if row.id in path:
-                raise InputError(f"memory {row.id!r} is its own successor: `replaced_by` runs in a cycle")
-            path.add(row.id)
-            row = chains.successor(row)
-        sound |= path
-    writer.annotate([row._replace(replaced_by=None) for row in rows if not chains.successor(row)])
+def link_dumped(writer: Writer, successors: Mapping[str, str], strangers: Set[str], overwrite: bool) -> None:
+    """Make a dump's replacements, where both memories are there and this write added one of them.
+
+    `strangers` are ids that belong to other memories here than in the dump. With `overwrite`, the dump's word
+    also counts for memories that were there before.
+    """
+    rows, changed = writer.by_ids(list({*successors, *successors.values()} - strangers)), []
+    for old, new in (
+        (rows[id], rows[heir]) for id, heir in successors.items() if id in rows and heir in rows
+    ):
+        if overwrite or (max(old.key, new.key) >= writer.first_new_key and not old.replaced_by):
+            changed.append(linked(old, new))
+    writer.annotate(changed)
+    chains, sound = Chains(writer, changed), set[str]()
+    for first in changed:
+        path = chains.onward(first, known=sound)
+        if path[-1].id not in sound and chains.successor(path[-1]):
+            raise InputError(f"memory {path[-1].id!r} is its own successor: `replaced_by` runs in a cycle")
+        sound.update(row.id for row in path)

@@ -8,6 +8,7 @@ from flymem.memory import replacements
 from flymem.memory.derivation import erase_derived, is_copy
 from flymem.memory.drafts import Draft
 from flymem.memory.records import Record, is_live
+from flymem.memory.replacements import linked
 from flymem.memory.times import clock
 from flymem.store import Reader, Row, Writer, metadata_of, sources_of
 
@@ -18,14 +19,8 @@ Existing = str | Callable[[Record], object]
 
 _COMPARED = ("text", "speaker", "session", "instant", "utc_offset", "kind", "importance", "sources", "status")
 _KEPT = (
-    "key",
-    "created",
-    "updated",
-    "version",
-    "uses",
-    "last_used",
-    "last_checked",
-    "revised",
+    *("key", "created", "updated", "version", "revised"),
+    *("uses", "last_used", "last_checked", "replaced_by", "replaced"),
 )
 
 
@@ -81,11 +76,11 @@ def put(writer: Writer, drafts: Sequence[Draft], existing: Existing) -> list[tup
 
 
 def revise(writer: Writer, old: Row, new: Row, codes: bytes) -> list[Row]:
-    """Returns the row as it now stands, and after it those that were flagged."""
+    """Returns the row as it now stands, and after it the others that changed."""
     if new.codes is not None:
         new = new._replace(codes=old.codes if has_codes_for(old, new.text) else _required(codes))
     if not _differs(old, new):
-        row = old._replace(expires=new.expires, pinned=new.pinned, replaced_by=new.replaced_by)
+        row = old._replace(expires=new.expires, pinned=new.pinned)
         if row != old:
             writer.annotate([row])
         return [row]
@@ -93,7 +88,13 @@ def revise(writer: Writer, old: Row, new: Row, codes: bytes) -> list[Row]:
         _check_sources(writer, new, known=sources_of(old))
         writer.cite(new.key, sources_of(new))
     row = _next_version(writer, old, new)
-    return [row, *(_flag_dependants(writer, [row.id]) if new.text != old.text else ())]
+    redated = (
+        [linked(earlier, row) for earlier in writer.replaced_by([row.id])]
+        if row.instant != old.instant
+        else []
+    )
+    writer.annotate(redated)
+    return [row, *redated, *(_flag_dependants(writer, [row.id]) if new.text != old.text else ())]
 
 
 def replace(writer: Writer, new: Row, ids: Sequence[str], *, inherit_pin: bool) -> list[Row]:
@@ -162,7 +163,6 @@ def _replacement(old: Row, draft: Draft) -> Row:
         _KEPT if draft.dated or draft.row.text != old.text else (*_KEPT, "instant", "utc_offset")
     )
     kept += () if draft.pin_given else ("pinned",)
-    kept += ("replaced_by",) if draft.history is None else ()
     return draft.row._replace(**{name: getattr(old, name) for name in kept})
 
 

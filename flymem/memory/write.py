@@ -12,7 +12,7 @@ from flymem.memory.drafts import Draft, check_text
 from flymem.memory.engine import Engine
 from flymem.memory.options import Progress
 from flymem.memory.records import Ingested, Record
-from flymem.memory.replacements import check_dumped
+from flymem.memory.replacements import link_dumped
 from flymem.memory.rules import Existing, StaleCodesError
 from flymem.memory.validation import checked_count, checked_function
 from flymem.store import Reader, Row, Spool, Transaction
@@ -155,15 +155,20 @@ def _lacking_codes(engine: Engine, batch: _Batch, keep: bool) -> list[Draft]:
 def _put(
     transaction: Transaction, batches: Iterable[_Batch], existing: Existing
 ) -> Iterator[tuple[Row, int]]:
-    replaced: dict[str, list[str]] = defaultdict(list)
+    successors: dict[str, dict[str, str]] = defaultdict(dict)
+    strangers: dict[str, set[str]] = defaultdict(set)
     for batch in batches:
         _check_epoch(transaction, batch.epoch)
         for namespace, drafts in batch.drafts.items():
-            yield from rules.put(transaction.writer(namespace), drafts, existing)
-            replaced[namespace] += [draft.row.id for draft in drafts if draft.row.replaced_by]
-    for namespace, ids in replaced.items():
-        if ids:
-            check_dumped(transaction.writer(namespace), ids)
+            results = rules.put(transaction.writer(namespace), drafts, existing)
+            for draft, (row, _) in zip(drafts, results, strict=True):
+                if draft.successor:
+                    successors[namespace][row.id] = draft.successor
+                if draft.row.text != row.text and draft.row.created != row.created:
+                    strangers[namespace].add(row.id)
+            yield from results
+    for namespace, links in successors.items():
+        link_dumped(transaction.writer(namespace), links, strangers[namespace], existing == "revise")
 
 
 def _check_epoch(transaction: Transaction, epoch: int | None) -> None:

@@ -132,9 +132,11 @@ class Reader:
         bounds = _MOST if limit is None else min(limit, _MOST), min(offset, _MOST)
         return list(map(as_row, self._query(sql, (self.namespace, *values, now, *bounds))))
 
-    def pinned(self, now: int) -> list[Row]:
-        sql = f"SELECT {COLUMNS} FROM memories WHERE namespace = ? AND pinned = 1 AND {LIVE} ORDER BY key"
-        return list(map(as_row, self._query(sql, (self.namespace, now))))
+    def pinned(self, now: int, at: int) -> list[Row]:
+        """The live pinned rows that nothing had replaced by the instant `at`."""
+        sql = f"""SELECT {COLUMNS} FROM memories WHERE namespace = ? AND pinned = 1 AND {LIVE}
+                  AND (replaced IS NULL OR replaced > ?) ORDER BY key"""
+        return list(map(as_row, self._query(sql, (self.namespace, now, at))))
 
     def sessions(self, now: int) -> list[tuple[str, int | None, int | None, int, int]]:
         """For each session: its name, first and last instant, count of memories, and last key."""

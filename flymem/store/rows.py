@@ -33,6 +33,7 @@ class Row(NamedTuple):
     last_checked: int | None
     pinned: int
     replaced_by: str | None  # the id of the memory that took over from it; None in history
+    replaced: int | None  # from when that one holds
     revised: int | None  # when its text was last changed
     codes: bytes | None  # one code a piece; None if not indexed, and empty in history
 

@@ -12,6 +12,7 @@ from flymem.store.rows import Row
 FORMAT = 2
 MAX_NAME_CHARS = 512
 UNKNOWN_BYTES = 2**40  # The size of a tail that has not been measured, which has it sealed.
+RESTORED = "its tables have changed, as when a backup of an older format is restored: open the store again"
 
 COLUMNS = ", ".join(Row._fields)
 LIVE = "(expires IS NULL OR expires > ?)"
@@ -57,7 +58,12 @@ STEPS = (
     "".join(
         f"ALTER TABLE {table} ADD {column};"
         for table in ("memories", "history")
-        for column in ("pinned INTEGER NOT NULL DEFAULT 0", "replaced_by TEXT", "revised BIGINT")
+        for column in (
+            "pinned INTEGER NOT NULL DEFAULT 0",
+            "replaced_by TEXT",
+            "replaced BIGINT",
+            "revised BIGINT",
+        )
     )
     + f"""
     {note_revisions()};

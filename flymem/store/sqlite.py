@@ -1,6 +1,7 @@
 """The store in one SQLite file, or in RAM."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -16,7 +17,7 @@ from flymem.notices import announce
 from flymem.store.database import Connection
 from flymem.store.pool import Pool, SoleConnection
 from flymem.store.reader import Query
-from flymem.store.schema import FORMAT, STEPS, check_format, migrate
+from flymem.store.schema import FORMAT, RESTORED, STEPS, check_format, migrate
 from flymem.store.sqlite_connection import FileConnection, SQLiteConnection
 
 APPLICATION_ID = int.from_bytes(b"FlyM")
@@ -25,6 +26,7 @@ ERASE_SECONDS = 5.0
 _PRIVATE = 0o600  # SQLite gives the log and its index the mode of the database.
 _LARGE_WAL_BYTES = 8 * 2**20
 _IDENTITY = "SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id"
+_OTHER_TABLES = re.compile(r"no such (column|table)|has no column|has \d+ columns")
 _FAILURES = (apsw.Error, UnicodeDecodeError)
 _NO_ROOM = (apsw.SQLITE_IOERR_SHMSIZE, apsw.SQLITE_IOERR_WRITE, apsw.SQLITE_FULL)
 
@@ -216,6 +218,8 @@ class SQLite:
             return StoreError(f"{self.location} is locked by another writer")
         if isinstance(error, apsw.CorruptError | UnicodeDecodeError):
             return DamageError(f"{self.location}: {error}")
+        if isinstance(error, apsw.SQLError) and _OTHER_TABLES.search(str(error)):
+            return StoreError(f"{self.location}: {RESTORED} ({error})")
         if getattr(error, "extendedresult", None) in _NO_ROOM:
             return StoreError(
                 f"{self.location}: {error}. Nothing was changed. If the disk is full, even `forget` needs "

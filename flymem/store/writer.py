@@ -37,7 +37,7 @@ class Writer(Reader):
         )
         self._version, self.next_key, self.loose_bytes, stored_format = map(whole, found)
         check_format(stored_format, location)  # A later release may have migrated it since it was opened.
-        self._counters = self.next_key, self.loose_bytes
+        self.first_new_key, self._loose_before = self.next_key, self.loose_bytes
 
     def new_key(self) -> int:
         self.next_key += 1
@@ -58,12 +58,18 @@ class Writer(Reader):
     def annotate(self, rows: Sequence[Row]) -> None:
         """Write expiry, pin and replacement. They have no history and are in no segment or log."""
         self._connection.execute_many(
-            f"UPDATE memories SET expires = ?, pinned = ?, replaced_by = ? {_ONE_ROW}",
-            ((row.expires, row.pinned, row.replaced_by, self.namespace, row.key) for row in rows),
+            f"UPDATE memories SET expires = ?, pinned = ?, replaced_by = ?, replaced = ? {_ONE_ROW}",
+            (
+                (row.expires, row.pinned, row.replaced_by, row.replaced, self.namespace, row.key)
+                for row in rows
+            ),
         )
 
     def archive(self, rows: Sequence[Row]) -> None:
-        self._append("history", [row._replace(codes=row.codes and b"", replaced_by=None) for row in rows])
+        self._append(
+            "history",
+            [row._replace(codes=row.codes and b"", replaced_by=None, replaced=None) for row in rows],
+        )
 
     def empty_versions(self, versions: Collection[Row]) -> None:
         """Erase what these earlier versions said. Their rows stay, so that the others keep their numbers."""
@@ -135,7 +141,7 @@ class Writer(Reader):
 
     def _log(self) -> None:
         execute, namespace = self._connection.execute, self.namespace
-        if (counters := (self.next_key, self.loose_bytes)) != self._counters:
+        if (counters := (self.next_key, self.loose_bytes)) != (self.first_new_key, self._loose_before):
             execute(
                 "UPDATE namespaces SET next_key = ?, loose_bytes = ? WHERE namespace = ?",
                 (*counters, namespace),

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 
@@ -11,7 +13,7 @@ def store(flymem, location):
 
 def test_a_move_shows_in_recall_and_list(flymem, store):
     first, second = flymem("recall", store, "Where do I live?", "-k", 2).out.strip().splitlines()[2:]
-    assert "porto" in first and "replaced by porto" in second
+    assert "porto" in first and re.search(r"replaced [\d-]+: see porto", second)
     assert [item["id"] for item in flymem("list", store, "--newest-first", "--limit", 1, "--json").json] == [
         "porto"
     ]
@@ -48,6 +50,10 @@ def test_recall_explains_itself(flymem, store):
         "session='two' shuts it out"
         in flymem("recall", store, "x", "--why", "allergy", "--session", "two").out
     )
+
+
+def test_exported_contexts_mark_what_was_replaced(flymem, store):
+    assert "| replaced 2" in flymem("contexts", store, "-", stdin='"Do I live in Ghent?"').out
 
 
 def test_a_dump_is_imported_with_its_replacements(flymem, store, tmp_path):

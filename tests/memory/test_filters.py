@@ -167,3 +167,11 @@ def test_long_values_compare_exactly_and_are_not_kept_in_ram(memory):
     for bound in ("x" * 63, "x" * 64, "x" * 65, "x" * 66, stem, f"{stem}150"):
         above = [str(n) for n, value in enumerate(values) if isinstance(value, str) and value > bound]
         assert ids(memory.list(where={"v": {"$gt": bound}})) == above
+
+
+def test_a_long_key_is_not_copied_for_everything_under_it(memory):
+    tracemalloc.start()
+    memory.remember("note", id="a", metadata={"k" * 100_000: {f"n{n}": n for n in range(5000)}})
+    assert ids(memory.list(where={"k" * 100_000 + ".n7": 7})) == ["a"]
+    assert tracemalloc.get_traced_memory()[1] < 100e6
+    tracemalloc.stop()

@@ -40,6 +40,9 @@ def test_the_current_fact_comes_first_and_the_old_one_is_marked(moved):
     [
         ("Did I use to live in Ghent before?", {}, "ghent"),
         ("Did I live in Ghent in 2024?", {}, "porto"),
+        ("Did I live in Ghent before March 2025?", {}, "porto"),
+        ("Will I live in Ghent in March?", {"now": "2025-04-01"}, "oslo"),
+        ("Have I lived in Ghent since 2020?", {}, "oslo"),
         ("do I live in Ghent?", {"now": "2022-01-01"}, "ghent"),
         ("do I live in Ghent?", {"now": "2024-01-01"}, "porto"),
         ("do I live in Ghent?", {"until": "2024-01-01"}, "porto"),
@@ -63,7 +66,7 @@ def test_a_question_about_the_past_gets_what_its_match_replaced(moved):
 def test_a_replacement_in_the_future_holds_from_its_time(memory):
     memory.remember("The rent is 900", id="old", pinned=True)
     memory.remember("From 2100 we pay 950", id="new", at="2100-01-01", replaces="old")
-    assert ids(memory.recall("the rent", k=1)) == ["old"]
+    assert ids(memory.recall("the rent", k=1)) == ids(memory.recall("we pay 950", k=1)) == ["old"]
     assert 'holds until 2100-01-01] "The rent is 900"' in memory.context("the rent").text
     assert ids(memory.context("the rent", now="2100-01-02").pinned) == ["new"]
 
@@ -89,11 +92,30 @@ def test_forgetting_or_expiry_of_the_newer_restores_the_older(moved, pass_time):
     assert (moved.get("ghent").replaced_by, ids(moved.recall("I live in Ghent", k=1))) == (None, ["ghent"])
 
 
-def test_a_late_report_takes_its_place_in_the_chain(moved):
-    moved.remember("A year in Lyon", id="lyon", at="2022-01-01", replaces="ghent")
+def test_naming_an_older_one_replaces_the_last_of_its_chain(moved):
     moved.remember("Off to Riga", id="riga", replaces="ghent")
-    chain = {record.id: record.replaced_by for record in moved.get_many(["ghent", "lyon", "porto", "oslo"])}
-    assert chain == {"ghent": "lyon", "lyon": "porto", "porto": "oslo", "oslo": "riga"}
+    assert [record.replaced_by for record in moved.get_many(["ghent", "oslo"])] == ["porto", "riga"]
+
+
+def test_a_late_report_is_put_in_its_place_only_by_hand(moved):
+    with pytest.raises(InputError, match="between them"):
+        moved.remember("A year in Lyon", id="lyon", at="2022-01-01", replaces="ghent")
+    moved.remember("A year in Lyon", id="lyon", at="2022-01-01")
+    moved.revise("porto", replaces="lyon")
+    moved.revise("lyon", replaces="ghent")
+    assert [record.replaced_by for record in moved.get_many(["ghent", "lyon"])] == ["lyon", "porto"]
+    moved.revise("lyon", at="2021-05-01")
+    assert moved.get("ghent").replaced_at == datetime(2021, 5, 1, tzinfo=UTC)
+
+
+def test_a_later_dump_brings_its_replacements_but_not_to_strangers(moved):
+    with opened() as copy, opened() as stranger:
+        copy.ingest(moved.dump())
+        moved.remember("Off to Riga", id="riga", replaces="oslo")
+        assert copy.ingest(moved.dump()).added == 1 and copy.get("oslo").replaced_by == "riga"
+        stranger.remember("The cat is called Tom", id="porto")
+        stranger.ingest(moved.dump())
+        assert [r.replaced_by for r in stranger.get_many(["ghent", "porto", "oslo"])] == [None, None, "riga"]
 
 
 def test_bad_replacements_are_refused_and_change_nothing(moved):
@@ -171,11 +193,16 @@ def test_pins_take_at_most_half_of_the_budget(memory, budget):
     assert (PINNED_HEADER in text, HEADER in text) == (budget > 90, budget > 20)
 
 
+def test_a_long_pin_is_shown_once(memory):
+    memory.remember(" ".join(chores(300)), pinned=True)
+    assert len(memory.context("the sofa").text.splitlines()) == 2
+
+
 def test_a_context_without_a_query_needs_no_embedder(memory, location):
-    memory.remember_many({"id": str(n), "text": f"note {n}", "pinned": n == 0} for n in range(9))
+    memory.remember_many({"id": str(n), "text": f"note {n}", "pinned": n == 7} for n in range(9))
     with opened(location, embedder=None) as plain:
         context = plain.context(k=2)
-    assert (ids(context.pinned), ids(context.latest), context.hits) == (["0"], ["8", "7"], [])
+    assert (ids(context.pinned), ids(context.latest), context.hits) == (["7"], ["8", "6"], [])
 
 
 def test_the_newest_and_the_sessions(memory):

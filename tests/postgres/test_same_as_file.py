@@ -124,7 +124,7 @@ def test_no_lookup_reads_a_whole_namespace(memory, admin, analysed):
             writer, execute = transaction.writer("default"), transaction._connection.execute
             [(before,)] = execute(read, (relations,))
             writer.by_ids(["1", "2"]), writer.fetch([1, 2]), writer.citing(["1"]), writer.history([1])
-            writer.expired(0), writer.state(0), writer.replaced_by(["1"]), writer.pinned(0)
+            writer.expired(0), writer.state(0), writer.replaced_by(["1"]), writer.pinned(0, 0)
             writer.page(0, 2, 0, True, None), writer.page(0, 2, 0, True, "first")
             writer.record_use([("1", 1, 0, 0)]), writer.update(writer.by_keys([1]))
             writer.delete([10**6])

@@ -59,6 +59,17 @@ def test_a_writer_of_this_format_stops_after_the_next_migration(tmp_path):
             memory.remember("after")
 
 
+def test_a_restored_backup_of_format_1_is_named(path, tmp_path):
+    with Memory(path, namespace="users/ada") as memory:
+        with (
+            closing(sqlite3.connect(shutil.copy(STORES[1], tmp_path))) as old,
+            closing(sqlite3.connect(path)) as new,
+        ):
+            old.backup(new)
+        with pytest.raises(StoreError, match="older format is restored: open the store again"):
+            memory.get("job")
+
+
 def test_a_file_that_cannot_be_written_is_read_from_a_copy(path, monkeypatch):
     before = path.read_bytes()
     monkeypatch.setattr(os, "access", lambda *_: False)  # File modes would not stop root.

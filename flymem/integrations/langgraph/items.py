@@ -6,7 +6,7 @@ memory's text is what a search reads. The namespace ("users", "ada") is "users/a
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from langgraph.store.base import PutOp, SearchItem
@@ -17,7 +17,7 @@ from flymem.memory import Hit, Memory, Record, check_memory
 
 RESERVED_KEY = "__langgraph__"
 # Memories from outside LangGraph, imported history for one, show these in their value.
-RECORD_FIELDS = ("text", "speaker", "session", "at")
+RECORD_FIELDS = ("text", "speaker", "session", "at", "revised_at", "replaced_by", "replaced_at")
 
 
 def namespace_name(labels: Sequence[str]) -> str:
@@ -54,8 +54,8 @@ def value_of(record: Record, memory: Memory) -> dict[str, Any]:
     history = memory.scope(record.namespace).history(record.id) if record.version > 1 else []
     put = next((old for old in reversed(history[: record.version]) if _is_as_put(old)), None)
     if put is None:
-        fields = (record.text, record.speaker, record.session, record.at and record.at.isoformat())
-        return value | {key: field for key, field in zip(RECORD_FIELDS, fields, strict=True) if field}
+        fields = {name: found for name in RECORD_FIELDS if (found := getattr(record, name))}
+        return value | {n: f.isoformat() if isinstance(f, datetime) else f for n, f in fields.items()}
     revised_together = value != _own_metadata(put) and is_made_from(record.text, value)
     if record.text == put.text or revised_together:
         return value

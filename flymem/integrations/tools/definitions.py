@@ -63,8 +63,8 @@ _RECALL = Tool(
     "recall",
     "Search long-term memory by meaning and keywords. Use it before answering questions about the user or "
     "the past, and to find ids for `revise` and `forget`. The nearest memories come back, best first, "
-    "even if none is relevant: read them, and say so if they do not answer. One with `replaced_by` is out of "
-    "date. Where others conflict, the later `at` or `revised_at` is usually current. "
+    "even if none is relevant: read them, and say so if they do not answer. One is out of date from its "
+    "`replaced_at` on. Where others conflict, the later `at` or `revised_at` is usually current. "
     "Ask about one topic a call.",
     _arguments(
         ["query"],
@@ -80,7 +80,8 @@ _RECALL = Tool(
         memories=_typed(
             "array",
             "Best first. Each has `id`, `text` and `similarity` (to the query, up to 1), and where known "
-            "`speaker`, `session`, `at`, `revised_at`, `replaced_by`, `pinned` and `metadata`.",
+            "`speaker`, `session`, `at`, `revised_at`, `replaced_by`, `replaced_at`, "
+            "`pinned` and `metadata`.",
         ),
         omitted=_typed("integer", "Further matches that were left out to keep this reply short."),
     ),

@@ -87,7 +87,8 @@ def _shown(hit: "Hit") -> Json:
         "at": hit.at and hit.at.isoformat(timespec="seconds"),
         "revised_at": hit.revised_at and hit.revised_at.isoformat(timespec="seconds"),
         "replaced_by": hit.replaced_by,
-        "pinned": hit.pinned and not hit.replaced_by,
+        "replaced_at": hit.replaced_at and hit.replaced_at.isoformat(timespec="seconds"),
+        "pinned": hit.pinned and hit.holds(),
         "metadata": hit.metadata,
     }
     shown = {"id": hit.id, "text": hit.text, "similarity": round(hit.similarity, 3)}

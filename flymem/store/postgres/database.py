@@ -24,7 +24,7 @@ from flymem.store.postgres.connection import PostgresConnection, settings
 from flymem.store.postgres.schema import MARKER, TABLES, sharing, steps
 from flymem.store.postgres.url import parse_url
 from flymem.store.reader import Query
-from flymem.store.schema import FORMAT, check_format, migrate
+from flymem.store.schema import FORMAT, RESTORED, check_format, migrate
 
 T = TypeVar("T")
 
@@ -259,6 +259,8 @@ class Postgres:
         cause = " ".join((error.diag.message_primary or str(error)).split()).removesuffix(".")
         if isinstance(error, errors.UndefinedTable | errors.InvalidSchemaName):
             cause = f"the store has been dropped, or is being restored ({cause})"
+        elif isinstance(error, errors.UndefinedColumn):
+            cause = f"{RESTORED} ({cause})"
         elif isinstance(error, errors.ReadOnlySqlTransaction):
             cause = f"the server is a standby, or read-only for this role ({cause})"
         return StoreError(f"{self.location}: {cause}{outcome}")

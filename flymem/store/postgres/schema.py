@@ -25,7 +25,12 @@ _FIRST_ROW_TYPES = {
     **dict.fromkeys(("sources", "metadata", "text"), "text"),
     "codes": "bytea",
 }
-ROW_TYPES = _FIRST_ROW_TYPES | {"revised": "int8", "pinned": "int2", "replaced_by": "text"}
+ROW_TYPES = _FIRST_ROW_TYPES | {
+    "replaced": "int8",
+    "revised": "int8",
+    "pinned": "int2",
+    "replaced_by": "text",
+}
 TEXT_AS_BYTES = "text"  # the one column that can hold NUL, which PostgreSQL's type for text refuses
 
 _NAME = 'text COLLATE "C"'
@@ -66,7 +71,7 @@ def _format_1(at: str) -> str:
 
 
 def _format_2(at: str) -> str:
-    fields = f"ADD revised int8, ADD pinned int2 NOT NULL DEFAULT 0, ADD replaced_by {_NAME}"
+    fields = "ADD replaced int8, ADD revised int8, ADD pinned int2 NOT NULL DEFAULT 0, ADD replaced_by text"
     # `loose_bytes` loses its default, so that writers of format 1 stop. Rows of `citations` outgrow any key,
     # so a publication needs the whole row to carry a delete.
     changes = f"""
