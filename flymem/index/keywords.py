@@ -9,14 +9,15 @@ from flymem.index.terms import LABELS, TERM_BITS
 from flymem.kernels import top_k
 from flymem.kernels.bm25 import gain, inverse_frequency, length_weight
 from flymem.kernels.jit import inlined, kernel, signed
-from flymem.kernels.locate import add_row
+from flymem.kernels.locate import add_row, has_row
 from flymem.kernels.packed import COUNT, Column, column_of, fetch, first_reaching, read
-from flymem.kernels.simd import bits, load, load_mask, lowest_bit, splat, store
 
 Words = tuple[Ids, Ids]
 """Where each of some memories' terms start, and the terms. A word that is repeated stands side by side."""
 
 _MOST_SAMPLED = 1024
+_SLOT_BITS, _COUNT_BITS = 14, 21
+_COUNT_MASK = (1 << _COUNT_BITS) - 1
 _MARGIN = np.float32(1.001)  # on a bound, for rounding
 
 
@@ -55,19 +56,42 @@ def distinct_words(words: Words, some: Ids) -> Words:
 
 
 @kernel
-def frequencies_of(columns: Columns, terms: Ids, places: Ids) -> Ids:
+def frequencies_of(columns: Columns, terms: Ids, settled: int, remembered: Ids) -> Ids:
+    """How many rows hold each term. `remembered` keeps the counts in the first `settled` segments.
+
+    An entry is one word, with the count below the term's upper bits, so threads can share the table.
+    """
+    totals, missing, count = np.empty(len(terms), np.int64), np.empty(len(terms), np.int64), 0
+    for at, term in enumerate(terms):
+        entry = remembered[term & (len(remembered) - 1)]
+        totals[at], missing[count] = entry & _COUNT_MASK, at
+        count += entry >> _COUNT_BITS != term >> _SLOT_BITS
+    wanted = np.empty(count, np.int64)
+    for number in range(count):
+        wanted[number] = terms[missing[number]]
+    found = _look_up(columns[: settled + 1], wanted, np.empty((0, 0), np.int64))
+    for number, term in enumerate(wanted):
+        totals[missing[number]] = found[number]
+        if settled and found[number] <= _COUNT_MASK:
+            remembered[term & (len(remembered) - 1)] = term >> _SLOT_BITS << _COUNT_BITS | found[number]
+    found = _look_up(columns[settled:], terms, np.empty((0, 0), np.int64))
+    for at in range(len(terms)):
+        totals[at] += found[at]
+    return totals
+
+
+def nothing_remembered(settled: int) -> Ids:
+    return np.full(1 << _SLOT_BITS if settled else 1, -1, np.int64)
+
+
+@kernel
+def _look_up(columns: Columns, terms: Ids, places: Ids) -> Ids:
     """How many rows hold each term. If `places` has a row for each segment, it gets the terms' places there.
 
-    A look-up is three reads that each wait for the last and seldom hit the cache, so each kind is begun
-    for all terms, a segment before it is needed.
+    A look-up's reads seldom hit the cache, so they are begun a segment before they are needed.
     """
     count, totals = len(columns) - 1, np.zeros(len(terms), np.int64)
-    for segment in range(-2, count):
-        buckets = column_of(columns, min(segment + 2, count), BUCKETS)
-        for term in terms:
-            fetch(buckets, bucket_in(buckets, term))
-        if segment < -1:
-            continue
+    for segment in range(-1, count):
         buckets, dictionary = column_of(columns, segment + 1, BUCKETS), column_of(columns, segment + 1, TERMS)
         frequencies = column_of(columns, segment + 1, FREQUENCIES)
         for at in range(len(terms) if segment + 1 < count else 0):
@@ -78,12 +102,16 @@ def frequencies_of(columns: Columns, terms: Ids, places: Ids) -> Ids:
         if segment < 0:
             continue
         buckets, dictionary = column_of(columns, segment, BUCKETS), column_of(columns, segment, TERMS)
-        frequencies = column_of(columns, segment, FREQUENCIES)
+        frequencies, starts = (
+            column_of(columns, segment, FREQUENCIES),
+            column_of(columns, segment, TERM_STARTS),
+        )
         for at in range(len(terms)):
             place = find_in(buckets, dictionary, terms[at])
             totals[at] += read(frequencies, place) * (place >= 0)
             if len(places):
                 places[segment, at] = place
+                fetch(starts, place)
     return totals
 
 
@@ -109,52 +137,55 @@ def mark_holding(columns: Columns, terms: Ids, bitmap: Bytes) -> None:
 def best_rows(columns: Columns, terms: Ids, live: int, mean_length: float, among: Bytes, depth: int) -> Ids:
     """The best rows by BM25. One that holds none of the terms is not a result.
 
-    A pass over the postings adds up only the terms' weights. That bounds a row's score, so the few rows whose
-    bound reaches the best so far are all that need scoring.
+    A pass over the postings adds up only the terms' weights. With its length, that gives the score of a row
+    that repeats none of them, and a bound for one that does. Few rows come near enough to need either.
     """
     count, most = len(columns) - 1, 0
     places, per_length = np.empty((count, len(terms)), np.int64), length_weight(mean_length)
-    frequencies, weights = frequencies_of(columns, terms, places), np.empty(len(terms), np.float32)
+    frequencies, weights = _look_up(columns, terms, places), np.empty(len(terms), np.float32)
     for at in range(len(terms)):
         weights[at] = inverse_frequency(frequencies[at], live)
     runs = np.zeros((count + 1, len(terms), 2), np.int64)
     for segment in range(count):
-        most = max(most, columns[segment, KEYS, COUNT])
-        for at in range(len(terms)):
-            fetch(column_of(columns, segment, TERM_STARTS), places[segment, at])
-    for segment in range(count):
-        starts = column_of(columns, segment, TERM_STARTS)
-        for at in range(len(terms)):
-            place = places[segment, at]
+        most, starts = max(most, columns[segment, KEYS, COUNT]), column_of(columns, segment, TERM_STARTS)
+        for at, place in enumerate(places[segment]):
             runs[segment, at, 0], runs[segment, at, 1] = (
                 read(starts, place),
                 read(starts, place + 1) * (place >= 0),
             )
     best, best_scores = np.empty(depth, np.int64), np.empty(depth, np.float32)
-    sums, most_gain = np.zeros(most + 64, np.float32), gain(_MARGIN, signed(1), np.float32(1), per_length)
+    sums, near, repeats_in = (
+        np.zeros(most, np.float32),
+        np.empty(most, np.int64),
+        np.full(most, -1, np.int64),
+    )
+    most_gain = gain(_MARGIN, signed(1), np.float32(1), per_length)
     top_k.start(best, best_scores)
     for segment in range(count):
         postings, following = column_of(columns, segment, POSTINGS), column_of(columns, segment + 1, POSTINGS)
+        bar, found = max(best_scores[0] / most_gain, np.float32(1e-30)), 0
         for at in range(len(terms)):
-            for posting in range(
-                runs[segment + 1, at, 0], min(runs[segment + 1, at, 1], runs[segment + 1, at, 0] + 128), 32
-            ):
-                fetch(following, posting)
-            weight = weights[at]
+            fetch(following, runs[segment + 1, at, 0])
+            weight, last = weights[at], -1
             for posting in range(runs[segment, at, 0], runs[segment, at, 1]):
-                sums[np.uint64(read(postings, posting))] += weight
+                row = read(postings, posting)
+                before = sums[np.uint64(row)]
+                sums[np.uint64(row)] = before + weight
+                if before + weight >= bar and before < bar:
+                    near[np.uint64(found)], found = row, found + 1
+                if row == last:
+                    repeats_in[np.uint64(row)] = segment
+                last = row
         first, starts = columns[segment, PLACE, FIRST_ROW], column_of(columns, segment, ROW_STARTS)
-        for block in range(0, columns[segment, KEYS, COUNT], 64):
-            reaching = load(sums, block, 64) > max(best_scores[0] / most_gain, np.float32(0))
-            contenders = bits(reaching & load_mask(among, (first + block) >> 3, 64))
-            while contenders:
-                row = block + lowest_bit(contenders)
-                contenders &= contenders - 1
-                length = np.float32(read(starts, row + 1) - read(starts, row) - LABELS)
-                if gain(sums[row] * _MARGIN, signed(1), length, per_length) > best_scores[0]:
+        for row in near[:found]:
+            length = np.float32(read(starts, row + 1) - read(starts, row) - LABELS)
+            score = gain(sums[np.uint64(row)], signed(1), length, per_length)
+            if score * _MARGIN >= best_scores[0] and has_row(among, first + row):
+                if repeats_in[row] == segment:
                     score = _score(postings, runs[segment], row, weights, length, per_length)
-                    top_k.offer(best, best_scores, first + row, score)
-            store(sums, block, splat(np.float32(0), 64))
+                top_k.offer(best, best_scores, first + row, score)
+        for row in range(columns[segment, KEYS, COUNT]):
+            sums[np.uint64(row)] = 0
     top_k.finish(best, best_scores)
     return best
 
@@ -163,12 +194,10 @@ def best_rows(columns: Columns, terms: Ids, live: int, mean_length: float, among
 def _score(
     postings: Column, runs: Ids, row: int, weights: Floats, length: np.float32, per_length: np.float32
 ) -> np.float32:
-    """A row's BM25. Rows come in order, so each run of postings is moved on past it."""
     score = np.float32(0)
     for at in range(len(weights)):
         start = stop = first_reaching(postings, row, runs[at, 0], runs[at, 1], signed(0))
         while stop < runs[at, 1] and read(postings, stop) == row:
             stop += 1
         score += gain(weights[at], stop - start, length, per_length)
-        runs[at, 0] = stop
     return score

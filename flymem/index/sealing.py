@@ -58,6 +58,8 @@ def seal(store: Store, namespace: str, builder_for: BuilderFor, *, budget: float
         if (total := writer.next_key - first_key) > _KEYS_WORTH_PROGRESS:
             show_progress("indexing", total if finished else sealed.stop - first_key, total)
         if finished:
+            if sealed.start > first_key:
+                store.database.release_room()
             return
         time.sleep(_TURN_SECONDS)
 

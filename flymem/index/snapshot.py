@@ -19,7 +19,8 @@ from flymem.kernels.packed import COUNT
 from flymem.text.speakers import Speakers
 from flymem.threads import available_cores
 
-_NO_IDS, _NO_PLACES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
+_NO_IDS = np.empty(0, np.int64)
+_SETTLED_ROWS = 2000
 
 
 class Snapshot:
@@ -58,7 +59,7 @@ class Snapshot:
 class SearchIndex(Snapshot):
     """The search layer. What it answers depends on its memories alone, and not on where segments begin.
 
-    An `earlier` snapshot of the namespace saves reading all the speakers' names again.
+    An `earlier` snapshot of the namespace lends what it has worked out of the segments that they share.
     """
 
     def __init__(self, layers: Sequence[Layer], codec: Codec, earlier: "SearchIndex | None" = None) -> None:
@@ -75,6 +76,13 @@ class SearchIndex(Snapshot):
         changes = Counter(name for layer in now - before for name in layer.names.values())
         changes.subtract(name for layer in before - now for name in layer.names.values())
         self.speakers: Speakers = (earlier.speakers if earlier else Speakers()).changed(changes)
+        # New memories change only the small segments at the end, so counts in the others are kept for long.
+        large = [at for at, layer in enumerate(self.layers, 1) if layer.header.rows >= _SETTLED_ROWS]
+        self._settled: list[Layer] = self.layers[: max(large, default=0)]
+        same = earlier is not None and earlier._settled == self._settled
+        self._remembered: Ids = (
+            earlier._remembered if earlier and same else keywords.nothing_remembered(len(self._settled))
+        )
         self._threads = available_cores()
 
     def __len__(self) -> int:
@@ -89,7 +97,7 @@ class SearchIndex(Snapshot):
 
     def frequencies(self, terms: Ids) -> Ids:
         """How many memories hold each term."""
-        return keywords.frequencies_of(self.columns, terms, _NO_PLACES)
+        return keywords.frequencies_of(self.columns, terms, len(self._settled), self._remembered)
 
     def holding(self, terms: Ids) -> Bytes:
         """The rows that hold any of the terms."""

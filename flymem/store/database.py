@@ -44,6 +44,9 @@ class Database(Protocol):
     def erase(self, *, wait: bool) -> bool:
         """Remove the copies of deleted text that the database still has. False if that was blocked."""
 
+    def release_room(self) -> None:
+        """After bulk work, give back the room that it took only for a while, if that can be done at once."""
+
     def disk_bytes(self) -> int: ...
 
     def close(self) -> None: ...

@@ -117,6 +117,10 @@ class SQLite:
                 connection.execute("PRAGMA user_version = 0")
         return True
 
+    def release_room(self) -> None:
+        if self._path:
+            self._truncate_wal(0)
+
     def disk_bytes(self) -> int:
         if not self._path:
             return 0

@@ -108,6 +108,9 @@ class Postgres:
     def erase(self, *, wait: bool) -> bool:
         return True
 
+    def release_room(self) -> None:
+        """The server sees to its own log."""
+
     def disk_bytes(self) -> int:
         sql = f"SELECT sum(pg_total_relation_size(pg_class.oid))::int8 {_IN_SCHEMA} AND relkind = 'r'"
         return int(self.query(sql, (self._schema,))[0][0] or 0)
