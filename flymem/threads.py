@@ -75,6 +75,25 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     ]
 
 
+class _Workers:
+    """`with workers:` marks a thread as busy, so that others leave it its share of the cores."""
+
+    def __init__(self) -> None:
+        self._busy: list[None] = []  # Appending and popping are atomic, and cheaper than a lock.
+
+    def __enter__(self) -> None:
+        self._busy.append(None)
+
+    def __exit__(self, *_: object) -> None:
+        self._busy.pop()
+
+    def share_of(self, cores: int) -> int:
+        return max(1, cores // max(len(self._busy), 1))
+
+
+workers = _Workers()
+
+
 def in_background(work: Callable[[], object]) -> Thread:
     """Start work that a later call would otherwise do. That call meets any failure again, and reports it."""
 

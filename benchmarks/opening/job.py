@@ -117,10 +117,10 @@ def calls(location: str, count: str) -> Figures:
 
         one, two = np.max([(rate(1), rate(2)) for _ in range(3)], axis=0)
         figures |= {"one thread": 1e3 * one, "two threads": 1e3 * two}
-        added = [milliseconds(memory.remember, query, session="new") for query in QUERIES * 12]
         both = [
             milliseconds(lambda q: (memory.remember(q, session="new"), memory.recall(q)), q) for q in QUERIES
         ]
+        added = [milliseconds(memory.remember, query, session="new") for query in QUERIES * 12]
         gone = [milliseconds(memory.forget, f"m{n}") for n in range(7, int(count), int(count) // 30)]
         memory.forget(session="new")
     medians = map(statistics.median, (added, both, gone))

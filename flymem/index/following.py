@@ -37,8 +37,7 @@ class View(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        codes = self.search.codes.nbytes if self.search is not None else 0
-        return codes + sum(segment.nbytes for segment in self.segments)
+        return self.filters.nbytes + (0 if self.search is None else self.search.nbytes)
 
     def serves(self, layers: Iterable[str], now: int) -> bool:
         """Whether it has these layers, and nothing has expired since it was made."""
@@ -130,6 +129,8 @@ class Follower:
 
     def _stored(self, builder: Builder) -> tuple[list[Segment], list[int], bool]:
         """The stored segments before any that is unusable, their outdated keys, and whether that is all."""
+        if not self.reader.spans(2**62):
+            return [], [], True
         segments: list[Segment] = []
         known = {
             segment.stamp: segment for segment in (self.view.segments if self.view else ()) if segment.stamp

@@ -6,6 +6,7 @@ Loading it takes no work for each row.
 """
 
 import json
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ from flymem.kernels.packed import ADDRESS, COUNT, HIGH, LOW, column_of, lie_with
 COLUMNS = FACTS + 1
 
 _TERMS_A_BUCKET = 2
+_MAPPED_BYTES = 2**16
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -133,7 +135,7 @@ def packed(table: Table, head_bytes: int) -> Layer:
         rows, indexed, codes, head_bytes, code_bytes, bits.nbytes, len(facts), fact_bytes, len(names)
     )
     sections = header.sections()
-    buffer = aligned_zeros((sections[-1],), np.uint8)
+    buffer = _zeros(sections[-1])
     buffer[: _DESCRIPTIONS.start].view(np.int64)[:] = header
     _descriptions(buffer)[:] = descriptions
     write_blocks(buffer[sections[0] : sections[1]], table.codes, head_bytes)
@@ -144,7 +146,7 @@ def packed(table: Table, head_bytes: int) -> Layer:
 
 def checked_layer(content: memoryview) -> Layer | None:
     """A layer from stored bytes, or None unless every kernel can safely read them."""
-    buffer = aligned_zeros((len(content),), np.uint8)
+    buffer = _zeros(len(content))
     buffer[:] = content
     if len(buffer) < _DESCRIPTIONS.stop:
         return None
@@ -183,6 +185,13 @@ def _bucket_of(term: Any, buckets: int) -> Any:
 
 
 bucket_of = inlined(_bucket_of)
+
+
+def _zeros(size: int) -> Bytes:
+    """A large buffer is mapped. In the heap it would pin the holes that its making leaves around it."""
+    if size < _MAPPED_BYTES:
+        return aligned_zeros((size,), np.uint8)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
 
 
 def _header(buffer: Bytes) -> Header:

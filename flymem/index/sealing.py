@@ -9,7 +9,7 @@ crash or another process finds each step whole or not begun.
 import time
 from bisect import bisect_left
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, count
 
 from flymem.index import segment as sizes
 from flymem.index.segment import LAYERS, Builder, Segment, bytes_of, chunks
@@ -48,7 +48,7 @@ def mend(writer: Writer, builder_for: BuilderFor) -> None:
 def seal(store: Store, namespace: str, builder_for: BuilderFor, *, budget: float, wait: bool) -> None:
     """Move the tail into segments, until it is short or about `budget` of `weight_of` has been moved."""
     first_key = None
-    while True:
+    for step in count():
         with store.write(wait=wait) as transaction:
             writer = transaction.writer(namespace)
             moved, sealed = _seal_one(writer, builder_for(writer), budget)
@@ -58,7 +58,7 @@ def seal(store: Store, namespace: str, builder_for: BuilderFor, *, budget: float
         if (total := writer.next_key - first_key) > _KEYS_WORTH_PROGRESS:
             show_progress("indexing", total if finished else sealed.stop - first_key, total)
         if finished:
-            if sealed.start > first_key:
+            if step:
                 store.database.release_room()
             return
         time.sleep(_TURN_SECONDS)

@@ -21,8 +21,11 @@ from flymem.store import Reader, Row, Span, decoding, weight_of
 
 SEARCH, FILTERS = LAYERS = ("search", "filters")
 
-SEGMENT_BYTES = 1_000_000
-"""About how large a segment grows. `forget` rewrites one, and a search looks up its terms in each."""
+SEGMENT_BYTES = 940_000
+"""About how large a segment grows. `forget` rewrites one, and a search looks up its terms in each.
+
+This keeps a segment of sentences just under 2**13 rows, which saves a bit of each posting.
+"""
 CHUNK_WEIGHT = 160_000
 """How much of `weight_of` is read into one table: about a thousand sentences."""
 

@@ -17,7 +17,7 @@ from flymem.index.rows import Columns
 from flymem.index.terms import LABELS
 from flymem.kernels.packed import COUNT
 from flymem.text.speakers import Speakers
-from flymem.threads import available_cores
+from flymem.threads import available_cores, workers
 
 _NO_IDS = np.empty(0, np.int64)
 _SETTLED_ROWS = 2000
@@ -34,6 +34,7 @@ class Snapshot:
             self.columns[:-1, :COLUMNS] = np.concatenate([layer.columns for layer in layers])
         self.columns[1:, rows.PLACE, : rows.FIRST_CODE + 1] = (-(-sizes[:, ::2] // 64) * 64).cumsum(axis=0)
         _, self.indexed, self.code_count = sizes.sum(axis=0).tolist()
+        self.nbytes = sum([layer.buffer.nbytes for layer in layers])
 
     def no_rows(self) -> Bytes:
         return np.zeros(self.columns[-1, rows.PLACE, rows.FIRST_ROW] // 8, np.uint8)
@@ -83,7 +84,8 @@ class SearchIndex(Snapshot):
         self._remembered: Ids = (
             earlier._remembered if earlier and same else keywords.nothing_remembered(len(self._settled))
         )
-        self._threads = available_cores()
+        self.nbytes += self.codes.nbytes + self._remembered.nbytes
+        self._cores = available_cores()
 
     def __len__(self) -> int:
         return int(self.indexed)
@@ -115,7 +117,7 @@ class SearchIndex(Snapshot):
         wanted = depth if self.code_count == self.indexed else 2 * depth
         while True:
             codes, scores = np.empty((1, wanted), np.int64), np.empty((1, wanted), np.float32)
-            self.codes.search(vector[None], _NO_IDS, allowed, codes, scores, self._threads)
+            self.codes.search(vector[None], _NO_IDS, allowed, codes, scores, workers.share_of(self._cores))
             found = rows.owners_of(self.columns, codes[0], depth)
             if found[-1] >= 0 or codes[0, -1] < 0:
                 return found

@@ -25,6 +25,7 @@ from flymem.memory.times import as_datetime, as_instant, clock
 from flymem.memory.validation import checked_names, checked_similarity, checked_text
 from flymem.ranking import RERANK_DEPTH, Query, Ranker, Ranking, read_query, rerank, shipped_ranker
 from flymem.store import Reader, Row
+from flymem.threads import workers
 
 _RETRIES = 3
 _DEEPER = 3  # Where hits have been replaced, this many times as many are read, to take the places of some.
@@ -90,7 +91,8 @@ class Recall:
         for query in queries:
             if not checked_text(query, "the query", MAX_QUERY_CHARS).strip():
                 raise InputError("the query is blank; `list` gives memories without one")
-        found = [self._in_namespace(namespace, queries) for namespace in self.namespaces]
+        with workers:
+            found = [self._in_namespace(namespace, queries) for namespace in self.namespaces]
         return [[each[n] for each in found if each] for n in range(len(queries))]
 
     def best_of(self, found: Sequence[Found]) -> list[Hit]:

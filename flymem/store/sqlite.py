@@ -80,7 +80,8 @@ class SQLite:
     def snapshot(self) -> Iterator[Query]:
         with self._connection() as connection, connection.driver:
             connection.check_exists()
-            yield connection.execute
+            with connection.streaming():
+                yield connection.execute
 
     def backup(self, path: Path) -> None:
         if Path(f"{path.with_name(path.name.removesuffix('-shm').removesuffix('-wal'))}-wal").exists():

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,10 @@ BUSY_SECONDS = 120.0
 
 _SLICE_SECONDS = 0.1
 _RETRY_SECONDS = 0.002
-_SETTINGS = """
+_CACHE = "PRAGMA cache_size = -8192"
+_SETTINGS = f"""
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 4194304; PRAGMA cell_size_check = ON;
+    {_CACHE}; PRAGMA journal_size_limit = 4194304; PRAGMA cell_size_check = ON;
 """
 # Bytes of the database file. Any SQLite must lock the first 510 alone before it deletes the log.
 _IN_USE = range(0x40000002, 0x40000201)
@@ -78,6 +79,15 @@ class SQLiteConnection:
                     time.sleep(_RETRY_SECONDS)
         finally:
             self._wait_for(BUSY_SECONDS)
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """For reading much once, which would only fill the cache."""
+        self.execute("PRAGMA cache_size = -256")
+        try:
+            yield
+        finally:
+            self.execute(_CACHE)
 
     def check_exists(self) -> None:
         """Raise if the database has been deleted or replaced. It is cheap enough for every query."""
