@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flymem.arrays import Bytes
-from flymem.index.facts import ELEMENT, NUMBER, FactReader, encoded, flattened, metadata_field
+from flymem.index.facts import ELEMENT, NUMBER, UNDATED, FactReader, encoded, flattened, metadata_field
 from flymem.index.keywords import mark_postings
 from flymem.index.layer import FACTS
 from flymem.index.rows import Columns
@@ -47,6 +47,9 @@ class Junction(NamedTuple):
 
 
 Condition = Comparison | Period | Junction
+
+ANY_TIME = Period(UNDATED, 2**63 - 1)
+"""What every row of a snapshot passes, dated or not."""
 
 
 def one_of(field: bytes, values: Iterable[Any]) -> Comparison:

@@ -68,7 +68,7 @@ _DESCRIPTIONS = slice(8 * len(Header._fields), 8 * (len(Header._fields) + 5 * FA
 class Layer:
     """`columns` describes the columns by their addresses, in the shape (1, COLUMNS, 5)."""
 
-    __slots__ = ("buffer", "code_view", "codes", "columns", "facts", "header", "names")
+    __slots__ = ("buffer", "code_view", "codes", "columns", "facts", "header", "names", "sessions")
 
     def __init__(self, buffer: Bytes) -> None:
         self.buffer = buffer
@@ -83,6 +83,7 @@ class Layer:
         spoken = buffer[names : names + header.name_bytes].tobytes()
         self.names: dict[int, str] = dict(json.loads(spoken)) if spoken else {}
         self.code_view: Any = None  # what the codec made of `codes`, once they have been searched
+        self.sessions: Ids | None = None  # what `timeline` made of `facts`, once it has been asked
 
     def column(self, which: int) -> Ids:
         return unpack(self.columns, 0, which)

@@ -6,7 +6,7 @@ from flymem.memory.drafts import check_memory
 from flymem.memory.memory import Memory
 from flymem.memory.novelty import Novelty
 from flymem.memory.options import KINDS, STATUSES, Fields, Filters, Item, Progress, RecallOptions
-from flymem.memory.records import Hit, Ingested, Record, Session, Stats
+from flymem.memory.records import Hit, Ingested, Links, Record, Session, Stats
 from flymem.memory.stream import Stream
 from flymem.memory.why import Why
 
@@ -19,6 +19,7 @@ __all__ = [
     "Hit",
     "Ingested",
     "Item",
+    "Links",
     "Memory",
     "Novelty",
     "Progress",

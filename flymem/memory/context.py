@@ -142,9 +142,7 @@ class _Lines:
         text, size = record.text, min(len(record.text), 8 * max(room, 0))
         centre = _focus(self.query, text)
         while size >= _LEAST_EXCERPT_CHARS:
-            start = max(0, min(centre - size // 2, len(text) - size))
-            part = "…" * (start > 0) + text[start : start + size] + "…" * (start + size < len(text))
-            if self.count("\n" + (line := self._line(record, part))) <= room:
+            if self.count("\n" + (line := self._line(record, _around(text, centre, size)))) <= room:
                 return line
             size = size * 7 // 8
         return None
@@ -181,11 +179,21 @@ def quoted(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
+def excerpt(text: str, size: int, query: str = "") -> str:
+    """`size` characters of the text around the query's words, with an ellipsis at each end that was cut."""
+    return text if len(text) <= size else _around(text, _focus(query, text), size)
+
+
+def _around(text: str, centre: int, size: int) -> str:
+    start = max(0, min(centre - size // 2, len(text) - size))
+    return "…" * (start > 0) + text[start : start + size] + "…" * (start + size < len(text))
+
+
 def _focus(query: str, text: str) -> int:
     """Where the word of the query that is rarest in the text, and then longest, first stands."""
     wanted = set(_WORD.findall(query.casefold()))
     places: dict[str, list[int]] = {}
-    for found in _WORD.finditer(text):
+    for found in _WORD.finditer(text if wanted else ""):
         if (word := found[0].casefold()) in wanted:
             places.setdefault(word, []).append(found.start())
     *_, start = min(((len(at), -len(word), at[0]) for word, at in places.items()), default=(0, 0, 0))

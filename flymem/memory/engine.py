@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from flymem.arrays import Ids
+from flymem.arrays import Bytes, Ids
 from flymem.embedders import Embedder, Reranker
 from flymem.errors import ErasureError, StoreError
 from flymem.index.cache import Indexes
-from flymem.index.conditions import Condition, passing
+from flymem.index.conditions import ANY_TIME, Condition, passing
 from flymem.index.sealing import mend
 from flymem.index.segment import FILTERS
-from flymem.index.snapshot import rows_in
+from flymem.index.snapshot import Snapshot, rows_in
 from flymem.memory import rules
 from flymem.memory.embedding import Coder
 from flymem.memory.times import clock
@@ -57,8 +57,13 @@ class Engine:
 
     def select(self, namespace: str, condition: Condition) -> Ids:
         """The keys of the live memories that match, ascending."""
+        filters, rows = self.matching(namespace, condition)
+        return filters.keys_of(rows_in(rows))
+
+    def matching(self, namespace: str, condition: Condition | None) -> tuple[Snapshot, Bytes]:
+        """The namespace's live memories as they are now, and the bitmap of those that match."""
         filters = self.indexes.view(namespace, (FILTERS,)).filters
-        return filters.keys_of(rows_in(passing(condition, filters, self.store.reader(namespace))))
+        return filters, passing(condition or ANY_TIME, filters, self.store.reader(namespace))
 
     def erase(self) -> None:
         if not self.store.database.erase(wait=True):

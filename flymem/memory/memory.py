@@ -21,7 +21,7 @@ from flymem.memory.limits import MAX_NAME_CHARS, MAX_QUERY_CHARS
 from flymem.memory.novelty import NEAREST, Novelty, novelty_of, repeated
 from flymem.memory.options import Fields, Filters, Item, Progress, RecallOptions, Time
 from flymem.memory.recall import Recall
-from flymem.memory.records import Hit, Ingested, Record, Session, Stats
+from flymem.memory.records import Hit, Ingested, Links, Record, Session, Stats
 from flymem.memory.times import as_expiry, as_instant, clock
 from flymem.memory.validation import (
     checked_choice,
@@ -191,32 +191,46 @@ class Memory:
         rows = rules.live_rows(reader, [checked_name(id, "id")])
         return [Record(self._namespace, row) for found in reader.versions([*rows.values()]) for row in found]
 
+    def links(self, id: str) -> Links:
+        """A memory's sources, the memories that cite it, and those that it replaces."""
+        reader = self._reader
+        return read.links(reader, rules.required_row(reader, checked_name(id, "id")))
+
     def list(
         self,
         limit: int | None = None,
         offset: int = 0,
         *,
         newest_first: bool = False,
+        by_time: bool = False,
         pinned: bool = False,
         **filters: Unpack[Filters],
     ) -> Records:
-        """Memories in the order remembered, indexed or not. With `pinned`, only those that lead a context."""
-        limit, offset = (
-            None if limit is None else checked_count(limit, "limit"),
-            checked_count(offset, "offset"),
-        )
-        backwards = checked_flag(newest_first, "newest_first")
+        """Memories in the order remembered, indexed or not, or with `by_time` in the order of their `at`.
+
+        With `pinned`, only those that lead a context.
+        """
+        limit, offset = _paging(limit, offset)
+        backwards, by_time = checked_flag(newest_first, "newest_first"), checked_flag(by_time, "by_time")
         if checked_flag(pinned, "pinned"):
-            rows = read.pinned(self._reader, parse_filters(filters), clock())[:: -1 if backwards else 1][
-                offset:
-            ][:limit]
+            rows = read.pinned(self._reader, parse_filters(filters), clock())
+            if by_time:
+                rows.sort(key=lambda row: Record(self._namespace, row).chronology())
+            rows = rows[:: -1 if backwards else 1][offset:][:limit]
+        elif by_time:
+            condition = parse_filters(filters)
+            rows = read.page_by_time(self._engine, self._namespace, condition, limit, offset, backwards)
         else:
             rows = read.page(self._engine, self._namespace, filters, limit, offset, backwards)
         return [Record(self._namespace, row) for row in rows]
 
-    def sessions(self) -> Sessions:
+    def count(self, **filters: Unpack[Filters]) -> int:
+        """How many memories pass the filters. It loads the namespace, and is then quicker than `len`."""
+        return read.count(self._engine, self._namespace, parse_filters(filters))
+
+    def sessions(self, limit: int | None = None, offset: int = 0) -> Sessions:
         """Each session's name, first and last time, and count of memories. The last to end comes first."""
-        return read.sessions(self._reader)
+        return read.sessions(self._engine, self._namespace, *_paging(limit, offset))
 
     def revise(
         self, id: str, text: str | None = None, *, if_version: int | None = None, **fields: Unpack[Fields]
@@ -333,6 +347,10 @@ class Memory:
     @property
     def _reader(self) -> Reader:
         return self._engine.store.reader(self._namespace)
+
+
+def _paging(limit: int | None, offset: int) -> tuple[int | None, int]:
+    return None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
 
 
 def _choices(embedder: Model | None, code: str | None) -> tuple[Embedder | None, str | None]:

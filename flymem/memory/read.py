@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from flymem.index import timeline
 from flymem.index.conditions import Condition, rows_matching
+from flymem.index.segment import FILTERS
+from flymem.index.snapshot import count_in
+from flymem.memory import rules
 from flymem.memory.embedding import dimension_of
 from flymem.memory.engine import Engine
 from flymem.memory.filters import parse_filters
-from flymem.memory.records import Record, Session, Stats, is_live
+from flymem.memory.records import Links, Record, Session, Stats, is_live
 from flymem.memory.times import clock, moment
-from flymem.store import FORMAT, Reader, Row, Spool, Store
+from flymem.store import FORMAT, Reader, Row, Spool, Store, sources_of
 
 
 def page(
@@ -30,7 +34,25 @@ def page(
         return reader.page(clock(), limit, offset, newest_first, session)
     step = -1 if newest_first else 1
     rows = reader.by_keys(engine.select(namespace, condition)[::step][offset:][:limit].tolist())[::step]
-    # A row can have been revised since it was selected.
+    return _still_passing(rows, condition)
+
+
+def page_by_time(
+    engine: Engine,
+    namespace: str,
+    condition: Condition | None,
+    limit: int | None,
+    offset: int,
+    newest_first: bool,
+) -> list[Row]:
+    """Live rows that pass the filters, in the order of `Record.chronology` or its reverse."""
+    keys = timeline.keys_by_time(*engine.matching(namespace, condition), limit, offset, newest_first)
+    rows = {row.key: row for row in engine.store.reader(namespace).by_keys(keys)}
+    return _still_passing([rows[key] for key in keys if key in rows], condition)
+
+
+def _still_passing(rows: list[Row], condition: Condition | None) -> list[Row]:
+    """A row can have been revised since it was selected."""
     now = clock()
     return [row for row in rows_matching(rows, condition) if is_live(row, now)]
 
@@ -40,11 +62,30 @@ def pinned(reader: Reader, condition: Condition | None, at: int) -> list[Row]:
     return rows_matching(reader.pinned(clock(), at), condition)
 
 
-def sessions(reader: Reader) -> list[Session]:
-    found = sorted(
-        reader.sessions(clock()), key=lambda row: (row[2] is not None, row[2], row[4]), reverse=True
+def count(engine: Engine, namespace: str, condition: Condition | None) -> int:
+    return count_in(engine.matching(namespace, condition)[1])
+
+
+def sessions(engine: Engine, namespace: str, limit: int | None, offset: int) -> list[Session]:
+    filters = engine.indexes.view(namespace, (FILTERS,)).filters
+    found = timeline.sessions(filters, limit, offset)
+    names = engine.store.reader(namespace).sessions_of([key for *_, key in found])
+    return [
+        Session(name, moment(first), moment(last), count)
+        for first, last, count, key in found
+        if (name := names.get(key))
+    ]
+
+
+def links(reader: Reader, row: Row) -> Links:
+    now = clock()
+    sources = rules.live_rows(reader, sources_of(row))
+    groups = (
+        [sources[id] for id in sources_of(row) if id in sources],
+        [other for other in reader.citing([row.id]) if row.id in sources_of(other)],
+        reader.replaced_by([row.id]),
     )
-    return [Session(name, moment(first), moment(last), count) for name, first, last, count, _ in found]
+    return Links(*([Record(reader.namespace, r) for r in rows if is_live(r, now)] for rows in groups))
 
 
 def dump(store: Store, namespaces: list[str] | None) -> Iterator[dict[str, Any]]:

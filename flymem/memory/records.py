@@ -183,6 +183,14 @@ class Session(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+class Links(NamedTuple):
+    """The memories that one rests on, those that rest on it, and those that it took over from."""
+
+    sources: list[Record]
+    cited_by: list[Record]
+    replaces: list[Record]
+
+
 class Ingested(NamedTuple):
     added: int
     revised: int

@@ -138,11 +138,8 @@ class Reader:
                   AND (replaced IS NULL OR replaced > ?) ORDER BY key"""
         return list(map(as_row, self._query(sql, (self.namespace, now, at))))
 
-    def sessions(self, now: int) -> list[tuple[str, int | None, int | None, int, int]]:
-        """For each session: its name, first and last instant, count of memories, and last key."""
-        sql = f"""SELECT session, min(instant), max(instant), count(*), max(key) FROM memories
-                  WHERE namespace = ? AND session IS NOT NULL AND {LIVE} GROUP BY session"""
-        return self._query(sql, (self.namespace, now))
+    def sessions_of(self, keys: Sequence[int]) -> dict[int, str | None]:
+        return dict(self._matching("SELECT key, session FROM memories", "key", keys))
 
     def all_rows(self, first_key: int = 0) -> Iterator[list[Row]]:
         """Batches of rows in order, from a key on. No lock is held between two batches."""
