@@ -30,7 +30,8 @@ AllTurns = Annotated[bool, typer.Option("--all-turns", help="LongMemEval: index 
 EmbedderName = Annotated[
     str | None,
     typer.Option(
-        help="A sentence-transformers name or folder.  [default: all-MiniLM-L6-v2, tuned for memory]"
+        help="A sentence-transformers name or folder, or openai:MODEL@URL.  "
+        "[default: all-MiniLM-L6-v2, tuned for memory]"
     ),
 ]
 RerankerName = Annotated[str | None, typer.Option(help="A cross-encoder for the memory methods.")]

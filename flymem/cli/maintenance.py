@@ -40,7 +40,9 @@ def stats(
 @commands.command()
 def reindex(
     store: shared.Store,
-    embedder: Annotated[str | None, Option(metavar="MODEL", help="The model to move to.")] = None,
+    embedder: Annotated[
+        str | None, Option(metavar="MODEL", help="The model to move to, or openai:MODEL@URL.")
+    ] = None,
     code: Annotated[
         str | None, Option(metavar="NAME", help="The code to move to, such as compact-96.")
     ] = None,

@@ -72,6 +72,7 @@ def recall(
     why: Annotated[
         str | None, Option(metavar="ID", help="Only say where this memory ranks, or why not.")
     ] = None,
+    embedder: shared.Endpoint = None,
     reranker: shared.Reranker = None,
     namespace: shared.Namespace = DEFAULT_NAMESPACE,
     as_json: shared.AsJson = False,
@@ -79,7 +80,7 @@ def recall(
     """Print the memories that best match a query."""
     options = shared.filters(where, speaker, session, since, until)
     options |= shared.given(now=now, min_similarity=min_similarity)
-    with open_store(store, namespace, reranker=reranker) as memory:
+    with open_store(store, namespace, embedder=embedder, reranker=reranker) as memory:
         if why is not None:
             _print_why(memory.why(text_or_stdin(query), why, k, **options), as_json)
             return
@@ -106,6 +107,7 @@ def context(
     until: shared.Until = None,
     now: Now = None,
     min_similarity: shared.MinSimilarity = None,
+    embedder: shared.Endpoint = None,
     namespace: shared.Namespace = DEFAULT_NAMESPACE,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -113,7 +115,7 @@ def context(
     options = shared.filters(where, speaker, session, since, until)
     options |= shared.given(now=now, min_similarity=min_similarity)
     asked = text_or_stdin(query or "").strip() or None
-    with open_store(store, namespace) as memory:
+    with open_store(store, namespace, embedder=embedder) as memory:
         found = memory.context(asked, k, max_tokens=max_tokens, **options)
     if as_json:
         ids = {name: [record.id for record in getattr(found, name)] for name in ("pinned", "hits", "latest")}
@@ -132,6 +134,7 @@ def revise(
     at: Annotated[str | None, Option(metavar="TIME", help="The right time, in ISO 8601.")] = None,
     replaces: Replaces = None,
     pinned: Pinned = None,
+    embedder: shared.Endpoint = None,
     namespace: shared.Namespace = DEFAULT_NAMESPACE,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -139,7 +142,7 @@ def revise(
     changes = shared.given(text=text and text_or_stdin(text), at=at, replaces=replaces or None, pinned=pinned)
     if not changes:
         raise BadParameter("give the new text, or --at, --replaces, --pin or --unpin")
-    with open_store(store, namespace) as memory:
+    with open_store(store, namespace, embedder=embedder) as memory:
         _print_written(memory.revise(id, **changes), as_json)
 
 

@@ -21,7 +21,14 @@ Store = Annotated[str, Argument(metavar="STORE", help="A file, or a postgresql:/
 Namespace = Annotated[str, Option("--namespace", "-n", metavar="NAME", help="Whose memories.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 Count = Annotated[int, Option("-k", "--k", min=1, metavar="N", help="How many memories to recall.")]
-Embedder = Annotated[str | None, Option(metavar="MODEL", help="The embedding model of a new store.")]
+Embedder = Annotated[
+    str | None,
+    Option(metavar="MODEL", help="The embedding model of a new store, or openai:MODEL@URL for an endpoint."),
+]
+Endpoint = Annotated[
+    str | None,
+    Option("--embedder", metavar="MODEL", help="openai:MODEL@URL, if an endpoint embeds the store."),
+]
 Code = Annotated[str | None, Option(metavar="NAME", help="The code of a new store, such as compact-48.")]
 Reranker = Annotated[str | None, Option(metavar="MODEL", help="A cross-encoder that reorders the best hits.")]
 

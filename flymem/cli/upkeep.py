@@ -43,6 +43,7 @@ def learn(
     session: shared.Session = None,
     since: shared.Since = None,
     until: shared.Until = None,
+    embedder: shared.Endpoint = None,
     namespace: shared.Namespace = DEFAULT_NAMESPACE,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -51,12 +52,15 @@ def learn(
 
     filters = shared.filters(where, speaker, session, since, until)
     if undo is not None and not (model or checker or dry_run or filters):
-        with open_store(store, namespace) as memory:
+        with open_store(store, namespace, embedder=embedder) as memory:
             _print_undone(upkeep.undo_learning(memory, undo), as_json)
         return
     if model is None or undo is not None:
         raise BadParameter("give --model, or else --undo without models, filters and --dry-run")
-    with open_store(store, namespace) as memory, counting("Model calls", budget) as advance:
+    with (
+        open_store(store, namespace, embedder=embedder) as memory,
+        counting("Model calls", budget) as advance,
+    ):
         report = upkeep.learn(
             memory,
             model,
@@ -87,6 +91,7 @@ def dream(
     summaries: Annotated[bool, Option(help="Keep topic summaries with the calls left over.")] = True,
     recheck: Annotated[bool, Option("--recheck", help="Also check notes with no new evidence.")] = False,
     undo: Undo = None,
+    embedder: shared.Endpoint = None,
     namespace: shared.Namespace = DEFAULT_NAMESPACE,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -94,12 +99,15 @@ def dream(
     from flymem import upkeep
 
     if undo is not None and not (model or checker or dry_run):
-        with open_store(store, namespace) as memory:
+        with open_store(store, namespace, embedder=embedder) as memory:
             _print_undone(upkeep.undo_dream(memory, undo), as_json)
         return
     if not (model or checker) or undo is not None:
         raise BadParameter("give --checker, --model or both, or else --undo without them and --dry-run")
-    with open_store(store, namespace) as memory, counting("Model calls", budget) as advance:
+    with (
+        open_store(store, namespace, embedder=embedder) as memory,
+        counting("Model calls", budget) as advance,
+    ):
         report = upkeep.dream(
             memory,
             model,

@@ -2,7 +2,7 @@
 
 from flymem.embedders.base import Embedder, EmbedFunction
 from flymem.embedders.cache import CachedEmbedder
-from flymem.embedders.loading import load_embedder
+from flymem.embedders.loading import is_endpoint, load_embedder
 from flymem.embedders.minilm import DEFAULT_MODEL, INT8_MODEL, ONNX_MODELS, TUNED_INT8_MODEL, TUNED_MODEL
 from flymem.embedders.reranker import Reranker, load_reranker
 
@@ -16,6 +16,7 @@ __all__ = [
     "EmbedFunction",
     "Embedder",
     "Reranker",
+    "is_endpoint",
     "load_embedder",
     "load_reranker",
 ]

@@ -15,6 +15,9 @@ class Embedder(ABC):
     """Making one is cheap: its model loads on the first call."""
 
     name: str | None = None
+    """What a store records of it."""
+    source: str = ""
+    """What tells it from others of the same name, and is never stored: an endpoint's address and options."""
 
     def __call__(self, texts: Iterable[str]) -> Floats:
         """Embed texts that are to be stored."""

@@ -31,7 +31,7 @@ class CachedEmbedder(Embedder):
         self.name = embedder.name
         self._embedder = embedder
         self._progress = progress or (lambda count: None)
-        self._model = _fingerprint(self.name or "")
+        self._model = _fingerprint(self.name or "") + embedder.source
 
     def is_word(self, word: str) -> bool | None:
         return self._embedder.is_word(word)

@@ -12,9 +12,13 @@ from flymem.files import checked_path
 
 
 def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL) -> Embedder:
-    """A sentence-transformers name or folder, or any function from a list of texts to a 2-D array."""
+    """A sentence-transformers name or folder, `openai:MODEL@URL`, or a function from texts to a 2-D array."""
     if isinstance(model, Embedder):
         return model
+    if isinstance(model, str) and is_endpoint(model):
+        from flymem.embedders.endpoint import EndpointEmbedder  # Other callers need not wait for `llm`.
+
+        return EndpointEmbedder(model)
     if isinstance(model, str | os.PathLike) and os.fspath(model).strip():
         return _named(_canonical(checked_path(model)))
     if hasattr(model, "encode_document"):  # A SentenceTransformer is callable too, but not on texts.
@@ -22,6 +26,10 @@ def load_embedder(model: str | os.PathLike[str] | EmbedFunction = DEFAULT_MODEL)
     if callable(model):
         return FunctionEmbedder(model)
     raise InputError(f"an embedder is a model name, a folder or a function, not {model!r}")
+
+
+def is_endpoint(name: str) -> bool:
+    return name.strip().startswith("openai:")
 
 
 def _canonical(name: str) -> str:

@@ -4,14 +4,15 @@ No message here repeats a value from the spec, since a key may have been pasted 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
 from flymem.errors import InputError
 
-FORMS = "hf:NAME_OR_FOLDER, openai:MODEL or openai:MODEL@URL[,key_env=VARIABLE]"
+ENDPOINT_FORMS = "openai:MODEL or openai:MODEL@URL[,key_env=VARIABLE]"
+FORMS = f"hf:NAME_OR_FOLDER, {ENDPOINT_FORMS}"
 OPTIONS = {
     "hf": ("max_tokens", "context", "dtype", "device", "reply_start"),
     "openai": ("key_env", "max_tokens", "temperature", "timeout", "retries"),
@@ -42,16 +43,17 @@ class Spec:
         return float(value)
 
 
-def parse_spec(text: str) -> Spec:
+def parse_spec(text: str, known: Mapping[str, Sequence[str]] = OPTIONS) -> Spec:
+    """`known` has the options of each kind of model."""
     kind, _, rest = text.strip().partition(":")
     target, *pairs = (part.strip() for part in rest.split(","))
     # Model names can hold "@" and ":" themselves, as in "@cf/meta/llama" and "llama3.2:3b".
     model, *url = re.split(r"@(?=https?://)", target, maxsplit=1, flags=re.IGNORECASE)
-    if kind not in OPTIONS or not model or "://" in model or (url and kind != "openai"):
-        raise InputError(f"a model is given as {FORMS}")
+    if kind not in known or not model or "://" in model or (url and kind != "openai"):
+        raise InputError(f"a model is given as {FORMS if 'hf' in known else ENDPOINT_FORMS}")
     if kind == "openai" and re.search(r".@(localhost|[\w.-]+:\d+|[\w-]+\.[\w.-]+/)", model):
         raise InputError("an endpoint's address must start with http:// or https://")
-    return Spec(kind, model, checked_url(url[0]) if url else None, _options(kind, pairs))
+    return Spec(kind, model, checked_url(url[0]) if url else None, _options(kind, pairs, known[kind]))
 
 
 def checked_url(url: str) -> str:
@@ -73,12 +75,12 @@ def checked_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _options(kind: str, pairs: list[str]) -> dict[str, str]:
+def _options(kind: str, pairs: list[str], known: Sequence[str]) -> dict[str, str]:
     options = {}
     for pair in pairs:
         name, _, value = (part.strip() for part in pair.partition("="))
-        if name not in OPTIONS[kind] or not value:
-            known = ", ".join(f"{option}=" for option in OPTIONS[kind])
-            raise InputError(f"unknown or empty model option; {kind}: models take {known}")
+        if name not in known or not value:
+            listed = ", ".join(f"{option}=" for option in known)
+            raise InputError(f"unknown or empty model option; {kind}: models take {listed}")
         options[name] = value
     return options

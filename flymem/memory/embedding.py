@@ -4,6 +4,8 @@ Nothing here is fitted on a user's text: the projection is random, and the centr
 neutral sentences. So no namespace affects another, and nothing of a memory outlives `forget`.
 """
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -20,14 +22,16 @@ from flymem.embedders import (
     TUNED_INT8_MODEL,
     TUNED_MODEL,
     Embedder,
+    is_endpoint,
     load_embedder,
 )
 from flymem.embedders.minilm import MiniLM
-from flymem.errors import MismatchError
+from flymem.errors import MismatchError, ModelError
 from flymem.store import Profile, Store, decoding, random_version
 from flymem.text.pieces import split_pieces
 from flymem.threads import in_background
 
+EMBEDDER_VARIABLE = "FLYMEM_EMBEDDER"
 PROBES = 4
 # Between unit vectors; a cosine of 0.998. Hardware and batching move a vector less, and quantising more.
 PROBE_TOLERANCE = 0.06
@@ -132,7 +136,19 @@ class Coder:
                 f"{self._store.database.location} was embedded by a function. Pass that function as "
                 "`embedder`, or re-embed the store with `reindex(embedder=...)`."
             )
-        return load_embedder(profile.embedder or TUNED_INT8_MODEL)
+        if profile.embedder and not is_endpoint(profile.embedder):
+            return load_embedder(profile.embedder)
+        if ambient := os.environ.get(EMBEDDER_VARIABLE, "").strip():
+            return load_embedder(ambient)
+        if profile.embedder:
+            # Even a bare `openai:MODEL` would have the file decide that text goes to OpenAI, with a key.
+            raise ModelError(
+                f"{self._store.database.location} is embedded by an endpoint, and a store never says where "
+                f"to send text. Name it as `embedder`, with --embedder or in {EMBEDDER_VARIABLE}: "
+                f"{re.split('@https?:|,', profile.embedder, flags=re.IGNORECASE)[0]}@URL, "
+                "or without @URL for OpenAI itself."
+            )
+        return load_embedder(TUNED_INT8_MODEL)
 
     def embedder_name(self) -> str | None:
         if self._coding:
@@ -199,8 +215,8 @@ def _stands_for(name: str | None, profile: Profile) -> bool:
 
 
 def _is_fixed(name: str | None) -> bool:
-    """A function has no name, and a folder can move. Only their probe vectors tell which model they are."""
-    return name is not None and not PurePath(name).is_absolute()
+    """Whether a name tells the model. For a function, a folder or an endpoint only probe vectors do."""
+    return name is not None and not PurePath(name).is_absolute() and not is_endpoint(name)
 
 
 def _described(name: str | None, dim: int) -> str:
