@@ -7,16 +7,16 @@ tools are defined once, as schemas. Nothing slow is imported or loaded before th
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from flymem.errors import FlymemError, MismatchError, NotFoundError, StoreError
 from flymem.extras import require
-from flymem.integrations.tools import INSTRUCTIONS, TOOLS, MemoryTools, Tool
-from flymem.integrations.tools.definitions import Json
-from flymem.integrations.tools.dispatch import as_text
+from flymem.integrations.tools import INSTRUCTIONS, TOOLS, Tool
+from flymem.integrations.tools.definitions import Json, as_text
+from flymem.integrations.tools.schemas import input_schema
 from flymem.store import open_store
 
 require("mcp", "mcp")
@@ -26,6 +26,7 @@ from mcp.server import Server  # noqa: E402
 from mcp.server.stdio import stdio_server  # noqa: E402
 
 if TYPE_CHECKING:
+    from flymem.integrations.tools import MemoryTools
     from flymem.memory import Memory
 
 logger = logging.getLogger(__name__)
@@ -41,9 +42,9 @@ def check_location(location: str) -> None:
         return
 
 
-def make_server(open_memory: Callable[[], "Memory"]) -> Server[Any]:
+def make_server(open_memory: Callable[[], "Memory"], *, also_read: Sequence[str] = ()) -> Server[Any]:
     """A server that calls `open_memory` once a client has shaken hands, and closes the result at the end."""
-    store = _LateStore(open_memory)
+    store = _LateStore(open_memory, also_read)
 
     @asynccontextmanager
     async def lifespan(_: Server[Any]) -> AsyncIterator[None]:
@@ -52,21 +53,38 @@ def make_server(open_memory: Callable[[], "Memory"]) -> Server[Any]:
         finally:
             store.close()
 
-    async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
-        # Every client lists the tools straight after its handshake, long before its model calls one.
-        store.start_warming()
-        return types.ListToolsResult(tools=[_described(tool) for tool in TOOLS.values()])
+    # Every client lists the tools straight after its handshake, long before its model calls one.
+    return tool_server(lambda _request: store.tools(), on_listing=store.start_warming, lifespan=lifespan)
 
-    async def call_tool(_context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        return _reply(await asyncio.to_thread(store.call, params.name, params.arguments))
+
+def tool_server(
+    tools_for: Callable[[Any], "MemoryTools"], on_listing: Callable[[], None] = lambda: None, **options: Any
+) -> Server[Any]:
+    """A server whose calls each run in a thread, on the tools that `tools_for` gives for the HTTP request."""
+    listing = types.ListToolsResult(tools=[_described(tool) for tool in TOOLS.values()])
+    schemas = {tool.name: tool.input_schema for tool in listing.tools}
+
+    async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
+        on_listing()
+        return listing
+
+    def call(request: Any, params: types.CallToolRequestParams) -> Json:
+        try:
+            return tools_for(request).call(params.name, params.arguments)
+        except (FlymemError, OSError) as error:
+            return {"error": f"memory is unavailable, so tell the user: {error}"}
+
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        return _reply(await asyncio.to_thread(call, context.request, params))
 
     return Server(
         "flymem",
         version=version("flymem"),
         instructions=INSTRUCTIONS,
-        lifespan=lifespan,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        get_tool_input_schema=schemas.get,  # Or the SDK would list the tools for every call over HTTP.
+        **options,
     )
 
 
@@ -79,17 +97,16 @@ async def serve_stdio(server: Server[Any]) -> None:
 class _LateStore:
     """Opened on first need. A failure is reported and tried again at the next call: a disk may come back."""
 
-    def __init__(self, open_memory: Callable[[], "Memory"]) -> None:
-        self._open_memory = open_memory
+    def __init__(self, open_memory: Callable[[], "Memory"], also_read: Sequence[str]) -> None:
+        self._open_memory, self._also_read = open_memory, also_read
         self._memory: Memory | None = None
         self._opening = threading.Lock()
         self._warming = threading.Thread(target=self._warm_up, name="flymem warm-up", daemon=True)
 
-    def call(self, name: str, arguments: Json | None) -> Json:
-        try:
-            return MemoryTools(self._opened()).call(name, arguments)
-        except (FlymemError, OSError) as error:
-            return {"error": f"memory is unavailable, so tell the user: {error}"}
+    def tools(self) -> "MemoryTools":
+        from flymem.integrations.tools import MemoryTools
+
+        return MemoryTools(self._opened(), also_read=self._also_read)
 
     def start_warming(self) -> None:
         if self._warming.ident is None:
@@ -117,7 +134,7 @@ def _described(tool: Tool) -> types.Tool:
         name=tool.name,
         title=tool.name.capitalize(),
         description=tool.description,
-        input_schema=tool.parameters,
+        input_schema=input_schema(tool),
         output_schema=tool.result,
         annotations=types.ToolAnnotations(
             read_only_hint=tool.read_only,

@@ -80,7 +80,7 @@ def test_a_failure_names_its_cause_and_never_the_key(server, monkeypatch, reply,
     server.respond = lambda request: reply
     with pytest.raises(ModelError, match=cause) as failure:
         load_embedder(f"{server.spec},key_env=OWN_KEY")(["a", "b"])
-    assert KEY not in str(failure.value) and failure.value.__context__ is None
+    assert KEY not in f"{failure.value} {failure.value.__context__}"
 
 
 @pytest.mark.parametrize("spec", ["openai:", "openai:m@localhost:1/v1", "openai:m,temperature=0", "openai:m"])

@@ -1,12 +1,14 @@
-"""What a model is told about the tools. MCP, OpenAI and Anthropic schemas are all made from this."""
+"""What a model is told about the tools. Every API's schemas are made from this."""
 
-from copy import deepcopy
+import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 Json = dict[str, Any]
 
 MAX_RECALLED = 50
+_TEXT = {"type": "string"}
+_MEMORY = {"type": "object", "properties": {"id": _TEXT, "text": _TEXT}}
 
 INSTRUCTIONS = (
     "You have a long-term memory that lasts between conversations. Call `recall` before answering anything "
@@ -27,12 +29,18 @@ class Tool:
     idempotent: bool = False
 
 
+def as_text(result: Json | str) -> str:
+    """A result as a model reads it."""
+    return json.dumps(result, ensure_ascii=False)
+
+
 def _arguments(required: list[str], **properties: Json) -> Json:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return {"type": "object", "properties": properties, "required": required}
 
 
 def _result(**properties: Json) -> Json:
-    return {"type": "object", "properties": properties, "required": list(properties)}
+    ignored = _typed("array", "Arguments that the tool does not take, and that had no effect.", items=_TEXT)
+    return {"type": "object", "properties": properties | {"ignored": ignored}, "required": list(properties)}
 
 
 def _typed(kind: str, description: str, **constraints: Any) -> Json:
@@ -45,7 +53,9 @@ _REMEMBER = Tool(
     "remember",
     "Save one fact, preference, decision or event for later conversations. Write it so that it makes sense "
     "alone, with names and dates in place of 'he' or 'tomorrow', and make one call for each fact. If it "
-    "updates something already remembered, `recall` that and pass its id in `replaces`.",
+    "updates something already remembered, pass that memory's id in `replaces`. The reply lists similar "
+    "memories in `may_outdate`: if one is no longer true, repeat this call with its id in `replaces`. "
+    "That stores no second copy.",
     _arguments(
         ["text"],
         text=_typed("string", "The fact, as a full sentence."),
@@ -53,11 +63,15 @@ _REMEMBER = Tool(
         session=_typed("string", "A name for the conversation that it came from."),
         at=_typed("string", f"When it was said or happened, if not now. {_TIME}."),
         expires=_typed("string", f"When to erase it, only if it is temporary. {_TIME}."),
-        metadata=_typed("object", 'Labels to filter by later, such as {"topic": "health"}.'),
-        replaces=_typed("array", "Ids of memories that were true until now.", items={"type": "string"}),
+        metadata=_typed("object", 'Labels to filter by later, as JSON such as {"topic": "health"}.'),
+        replaces=_typed("array", "Ids of memories that were true until now.", items=_TEXT),
         pinned=_typed("boolean", "True only for what matters in every conversation, such as an allergy."),
     ),
-    _result(id=_typed("string", "The new memory's id.")),
+    _result(
+        id=_typed("string", "The memory's id."),
+        stored=_typed("boolean", "False if it was remembered already."),
+        may_outdate=_typed("array", "Similar memories that still count as true.", items=_MEMORY),
+    ),
 )
 _RECALL = Tool(
     "recall",
@@ -65,23 +79,25 @@ _RECALL = Tool(
     "the past, and to find ids for `revise` and `forget`. The nearest memories come back, best first, "
     "even if none is relevant: read them, and say so if they do not answer. One is out of date from its "
     "`replaced_at` on. Where others conflict, the later `at` or `revised_at` is usually current. "
-    "Ask about one topic a call.",
+    "An `inference` or `plan` was not observed, and one whose `status` is flagged, disputed or unsupported "
+    "may be wrong. Ask about one topic a call. With no `query`, it gives the pinned and the latest memories.",
     _arguments(
-        ["query"],
+        [],
         query=_typed("string", "A question or a few words, with any names and dates that you know."),
         k=_typed("integer", "How many memories to return. 10 if left out.", minimum=1, maximum=MAX_RECALLED),
         speaker=_typed("string", "Only memories with exactly this speaker."),
         session=_typed("string", "Only memories from exactly this session."),
         since=_typed("string", f"Only memories from this time on. {_TIME}."),
         until=_typed("string", "Only memories from before this time."),
-        where=_typed("object", 'Only memories with this metadata, such as {"topic": "health"}.'),
+        where=_typed("object", 'Only memories with this metadata, as JSON such as {"topic": "health"}.'),
     ),
     _result(
         memories=_typed(
             "array",
-            "Best first. Each has `id`, `text` and `similarity` (to the query, up to 1), and where known "
-            "`speaker`, `session`, `at`, `revised_at`, `replaced_by`, `replaced_at`, "
-            "`pinned` and `metadata`.",
+            "Best first. Each has `id`, `text` and `kind`, and where known `similarity` (to the query, up to "
+            "1), `speaker`, `session`, `at`, `status`, `revised_at`, `replaced_by`, `replaced_at`, `pinned` "
+            "and `metadata`. One with a `namespace` is read-only, and one with `cut` is shown in part.",
+            items=_MEMORY,
         ),
         omitted=_typed("integer", "Further matches that were left out to keep this reply short."),
     ),
@@ -106,35 +122,13 @@ _FORGET = Tool(
     "Erase memories and their history for good. Use it only when the user asks you to forget something; "
     "for a fact that changed, use `remember` with `replaces`. "
     "First `recall`, and check the text of each id that you pass.",
-    _arguments(
-        ["ids"], ids=_typed("array", "Ids from `recall` or `remember`.", items={"type": "string"}, minItems=1)
-    ),
+    _arguments(["ids"], ids=_typed("array", "Ids from `recall` or `remember`.", items=_TEXT, minItems=1)),
     _result(
         forgotten=_typed("integer", "How many memories were erased."),
-        not_found=_typed("array", "The ids that no memory has.", items={"type": "string"}),
+        not_found=_typed("array", "The ids that no memory has.", items=_TEXT),
     ),
     destructive=True,
     idempotent=True,
 )
 
 TOOLS = {tool.name: tool for tool in (_REMEMBER, _RECALL, _REVISE, _FORGET)}
-
-
-def openai_tools(api: Literal["chat", "responses"] = "chat") -> list[Json]:
-    """The `tools` argument of OpenAI's Chat Completions API, or of its Responses API."""
-    functions = _described(schema_key="parameters")
-    if api == "responses":
-        return [{"type": "function", **function, "strict": False} for function in functions]
-    return [{"type": "function", "function": function} for function in functions]
-
-
-def anthropic_tools() -> list[Json]:
-    """The `tools` argument of Anthropic's Messages API."""
-    return _described(schema_key="input_schema")
-
-
-def _described(schema_key: str) -> list[Json]:
-    return [
-        {"name": tool.name, "description": tool.description, schema_key: deepcopy(tool.parameters)}
-        for tool in TOOLS.values()
-    ]
