@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+CLIENTS := tests/server/typescript
 
 .PHONY: demo test lint
 
@@ -8,7 +9,7 @@ demo: $(VENV)/.base
 	$(BIN)/python examples/quickstart.py
 	$(BIN)/flymem bench sample -k 10
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(CLIENTS)/node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
@@ -27,3 +28,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
+
+# Without npm, the tests of the TypeScript clients skip.
+$(CLIENTS)/node_modules: $(CLIENTS)/package.json
+	if command -v npm >/dev/null; then cd $(CLIENTS) && npm install --silent --no-package-lock --ignore-scripts && touch node_modules; fi

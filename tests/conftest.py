@@ -18,7 +18,7 @@ PUBLIC_DATA = Path(os.environ.get("FLYMEM_DATA", Path(__file__).parents[2] / "sh
 
 
 def skip_or_fail(reason):
-    (pytest.fail if os.environ.get("FLYMEM_REQUIRE_POSTGRES") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("FLYMEM_REQUIRE_PROGRAMS") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Commands on a store as a whole: stats, reindex and mcp."""
+"""Commands on a store as a whole: stats and reindex."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -6,9 +6,8 @@ from typing import Annotated
 from typer import Option, Typer
 
 from flymem.cli import store_options as shared
-from flymem.cli.output import print_json, print_table, print_text, standard_output
-from flymem.cli.store_options import DEFAULT_NAMESPACE, counted, counting, open_store
-from flymem.files import standard_input
+from flymem.cli.output import print_json, print_table, print_text
+from flymem.cli.store_options import counted, counting, open_store
 
 commands = Typer()
 
@@ -57,28 +56,3 @@ def reindex(
         print_json({"reindexed": count, "embedder": now.embedder, "code": now.code})
     else:
         print_text(f"Reindexed {counted(count)} with {now.embedder} and {now.code}.")
-
-
-@commands.command()
-def mcp(
-    store: shared.Store,
-    namespace: shared.Namespace = DEFAULT_NAMESPACE,
-    embedder: shared.Embedder = None,
-    code: shared.Code = None,
-    reranker: shared.Reranker = None,
-) -> None:
-    """Serve the store to an MCP client over stdio."""
-    import asyncio
-    from functools import partial
-
-    from flymem.integrations.mcp import check_location, make_server, serve_stdio
-
-    check_location(store)
-    standard_input(), standard_output()  # Each raises if its stream is closed.
-    opener = partial(
-        open_store, store, namespace, create=True, embedder=embedder, code=code, reranker=reranker
-    )
-    try:
-        asyncio.run(serve_stdio(make_server(opener)))
-    except* OSError as failures:  # The client has gone away.
-        raise failures.exceptions[0] from None

@@ -2,8 +2,8 @@
 
 import typer
 
-from flymem.cli import maintenance, memories, transfer, upkeep
+from flymem.cli import agents, maintenance, memories, transfer, upkeep
 
 commands = typer.Typer()
-for module in (memories, transfer, maintenance, upkeep):
+for module in (memories, transfer, maintenance, agents, upkeep):
     commands.add_typer(module.commands)
