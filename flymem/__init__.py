@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from flymem.codes import FlyHash, SimHash
     from flymem.embedders import load_embedder
     from flymem.errors import FlymemError
+    from flymem.importers import import_files
     from flymem.memory import Memory
     from flymem.retrievers import Retriever, make_retriever
     from flymem.upkeep import dream, learn, reflect
@@ -19,6 +20,7 @@ __all__ = [
     "Retriever",
     "SimHash",
     "dream",
+    "import_files",
     "learn",
     "load_embedder",
     "make_retriever",
@@ -30,6 +32,7 @@ __getattr__ = lazy_exports(
         "flymem.codes": ["FlyHash", "SimHash"],
         "flymem.embedders": ["load_embedder"],
         "flymem.errors": ["FlymemError"],
+        "flymem.importers": ["import_files"],
         "flymem.memory": ["Memory"],
         "flymem.retrievers": ["Retriever", "make_retriever"],
         "flymem.upkeep": ["dream", "learn", "reflect"],

@@ -44,7 +44,7 @@ def import_(
 
     Reads ChatGPT, Claude and mem0 exports, OpenAI messages, JSONL, CSV, text and Markdown.
     """
-    from flymem.integrations.importers import Import
+    from flymem.importers import Import
 
     with (
         Import(files, format=format, encoding=encoding, dates=dates, columns=_pairs(column or [])) as checked,

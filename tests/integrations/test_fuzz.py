@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from flymem import Memory
 from flymem.errors import FlymemError
+from flymem.importers import Import
 from flymem.integrations.contexts import context_line, parse_questions
-from flymem.integrations.importers import Import
 from flymem.integrations.langgraph import FlymemStore
 from flymem.integrations.tools import TOOLS, MemoryTools
 from tests.fuzzing import DATES, SCALARS, damaged, json_values, quick, spelled_from
+from tests.importers.test_assistants import CHATGPT
 from tests.integrations.conftest import word_counts
-from tests.integrations.test_import_chats import CHATGPT
 
 WHEN = "2024-05-08T13:56:00Z"
 PARTS = [{"type": "text", "text": "hi"}]

@@ -14,8 +14,8 @@ from typing import IO
 
 from flymem.errors import DataError, InputError
 from flymem.files import StrPath, as_text, checked_path, gunzipped, open_bytes, standard_input
-from flymem.integrations.importers import zips
-from flymem.integrations.importers.limits import MAX_LINE_CHARS, check_length
+from flymem.importers import zips
+from flymem.importers.limits import MAX_LINE_CHARS, check_length
 
 FORMAT_OF_SUFFIX = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from flymem.errors import InputError
-from flymem.integrations.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
-from flymem.integrations.importers.reading import Entry, Reading
-from flymem.integrations.importers.rows import match_fields, read_row
+from flymem.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
+from flymem.importers.reading import Entry, Reading
+from flymem.importers.rows import match_fields, read_row
 
 HEADER_WITHIN_LINES = 30
 

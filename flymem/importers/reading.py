@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from flymem.integrations.importers.sources import Source
-from flymem.integrations.importers.times import TimeReader
+from flymem.importers.sources import Source
+from flymem.importers.times import TimeReader
 
 
 @dataclass(slots=True)

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from flymem.errors import InputError
-from flymem.integrations.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
-from flymem.integrations.importers.reading import Entry, Reading, digest
+from flymem.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
+from flymem.importers.reading import Entry, Reading, digest
 
 Json = Mapping[str, Any]
 

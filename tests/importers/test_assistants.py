@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from flymem.errors import DataError, LimitError
-from flymem.integrations.importers import import_files
+from flymem.importers import import_files
 
 
 def node(parent, role, parts, *, time=None, kind="text", **fields):

@@ -8,7 +8,7 @@ import pytest
 
 from flymem import json_stream
 from flymem.errors import DataError, InputError, LimitError
-from flymem.integrations.importers import import_files
+from flymem.importers import import_files
 
 CSV = 'text,speaker,session,at,topic\n"Tea, not coffee",Zoë,s1,2024-12-25T09:30:00,food\n"a\nb",Bo,s1,,\n'
 JSONL = (

@@ -10,7 +10,7 @@ import pytest
 
 from flymem import json_stream
 from flymem.errors import DataError, LimitError
-from flymem.integrations.importers import Import
+from flymem.importers import Import
 
 METHODS = [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
 

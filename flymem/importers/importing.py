@@ -13,14 +13,14 @@ from typing import Any, Self
 
 from flymem.errors import ConflictError, DataError, InputError, LimitError
 from flymem.files import StrPath
-from flymem.integrations.importers import prose
-from flymem.integrations.importers.ids import IdChooser, IdTakenError
-from flymem.integrations.importers.json_shapes import read_json
-from flymem.integrations.importers.reading import Dumped, Entry, Reading
-from flymem.integrations.importers.rows import FIELD_NAMES
-from flymem.integrations.importers.sources import Source, SourceFinder
-from flymem.integrations.importers.tables import read_table
-from flymem.integrations.importers.times import DateOrder, TimeReader
+from flymem.importers import prose
+from flymem.importers.ids import IdChooser, IdTakenError
+from flymem.importers.json_shapes import read_json
+from flymem.importers.reading import Dumped, Entry, Reading
+from flymem.importers.rows import FIELD_NAMES
+from flymem.importers.sources import Source, SourceFinder
+from flymem.importers.tables import read_table
+from flymem.importers.times import DateOrder, TimeReader
 from flymem.memory import Memory, check_memory
 
 Progress = Callable[[int], None]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile, groupby, pairwise
 
 from flymem.errors import InputError
-from flymem.integrations.importers.limits import MAX_TITLE_CHARS, check_length
-from flymem.integrations.importers.reading import Entry, Reading
+from flymem.importers.limits import MAX_TITLE_CHARS, check_length
+from flymem.importers.reading import Entry, Reading
 from flymem.memory.limits import MAX_TEXT_CHARS
 
 _HEADING = re.compile(r"(#{1,6})\s+\S.*")

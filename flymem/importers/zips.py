@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from flymem.errors import DataError, LimitError
-from flymem.integrations.importers.limits import MAX_ZIP_RATIO, SMALL_ZIP_BYTES
+from flymem.importers.limits import MAX_ZIP_RATIO, SMALL_ZIP_BYTES
 
 # zipfile bounds what one read unpacks only for deflate, and 40 bytes of bzip2 can hold 45 MB.
 _SIP_BYTES = 32

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from flymem.errors import InputError
-from flymem.integrations.importers.chats import MACHINE_ROLES, text_of
-from flymem.integrations.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
-from flymem.integrations.importers.reading import Entry, Reading
+from flymem.importers.chats import MACHINE_ROLES, text_of
+from flymem.importers.limits import MAX_LINE_CHARS, MAX_TITLE_CHARS, check_length
+from flymem.importers.reading import Entry, Reading
 
 # Where a record has several names for one field, the earliest here wins and the others are metadata.
 FIELD_NAMES = {

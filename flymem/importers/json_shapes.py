@@ -6,9 +6,9 @@ from datetime import timedelta
 from typing import Any
 
 from flymem.errors import InputError, LimitError
-from flymem.integrations.importers.chats import Json, read_chatgpt, read_claude
-from flymem.integrations.importers.reading import Dumped, Entry, Reading, digest
-from flymem.integrations.importers.rows import label, read_row
+from flymem.importers.chats import Json, read_chatgpt, read_claude
+from flymem.importers.reading import Dumped, Entry, Reading, digest
+from flymem.importers.rows import label, read_row
 from flymem.json_stream import JsonStream
 
 _WRAPPERS = ("conversations", "results", "memories")

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import count
 
-from flymem.integrations.importers.reading import Entry, digest
+from flymem.importers.reading import Entry, digest
 from flymem.memory import Memory, Record
 from flymem.store import Scratch
 

@@ -1,0 +1,1 @@
+from tests.integrations.conftest import location, memory, write  # noqa: F401
