@@ -115,10 +115,10 @@ def gunzipped(file: io.BufferedReader, name: str) -> Iterator[IO[bytes]]:
         raise DataError(f"{name} is a truncated or damaged gzip file: {error}") from error
 
 
-def as_text(file: Any, encoding: str | None = None) -> IO[str]:
+def as_text(file: Any, encoding: str | None = None, errors: str = "strict") -> IO[str]:
     """Unicode by JSON's own rule, which reads the byte order marks that Excel and PowerShell write."""
     buffered = io.BufferedReader(file)
-    return io.TextIOWrapper(buffered, encoding or json.detect_encoding(buffered.peek(4)[:4]))
+    return io.TextIOWrapper(buffered, encoding or json.detect_encoding(buffered.peek(4)[:4]), errors)
 
 
 def read_records(path: StrPath) -> Iterator[tuple[int, Any]]:

@@ -1,4 +1,4 @@
-"""The records of a JSON array, of JSON Lines, or of an array wrapped in an object, one at a time.
+"""The records of a JSON array or of JSON Lines, one at a time, and a way to step through a larger value.
 
 An event parser cannot say on which line a record stands, so this feeds the standard library's decoder
 from a window that slides over the file.
@@ -6,7 +6,8 @@ from a window that slides over the file.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from flymem.errors import InputError, LimitError
@@ -17,60 +18,79 @@ MAX_RECORD_MARKS = 2**22
 
 _CHUNK = 2**18
 _LONGEST_TOKEN = 64
-_GAP = re.compile(r"[\s,\ufeff]*")
+_GAP = re.compile(r"[\s,\ufeff]+")
 _DECODER = json.JSONDecoder()
 
 
 class JsonStream:
-    """`line` is where the latest record, or the faulty one, starts.
+    """`line` is where the latest value, or the faulty one, starts.
 
-    An object whose first key is one of `wrappers` stands for the array under that key.
+    `places`, `items` and `members` stop before each value. The caller then takes it whole with `value`, or
+    steps into it.
     """
 
-    def __init__(self, stream: IO[str], wrappers: Sequence[str] = ()) -> None:
+    def __init__(self, stream: IO[str]) -> None:
         self.line = 1
-        self._stream, self._wrappers = stream, wrappers
+        self._stream = stream
         self._text, self._start, self._line = "", 0, 1
 
     def __iter__(self) -> Iterator[Any]:
-        wrapper_start = re.compile(rf'\{{\s*"({"|".join(self._wrappers)})"\s*:\s*(?=\[)')
+        return (self.value() for _ in self.places())
+
+    def places(self) -> Iterator[None]:
+        """Stop before each record of the file."""
         while first := self._peek():
-            if first == "[":
-                yield from self._array()
-            elif self._wrappers and self._skip(wrapper_start):
-                yield from self._array()
-                self._finish_object()
-            else:
-                yield self._value()
+            yield from self.items() if first == "[" else [None]
+
+    def items(self) -> Iterator[None]:
+        self._enter("[")
+        while self._more_before("]"):
+            yield None
+
+    def members(self) -> Iterator[str]:
+        """Yields the keys of an object."""
+        self._enter("{")
+        while self._more_before("}"):
+            key = self.value()
+            self._enter(":")
+            self._peek()
+            yield key
+
+    def is_before(self, pattern: re.Pattern[str]) -> bool:
+        return pattern.match(self._text, self._start) is not None
+
+    def glimpse(self) -> Any:
+        """The next value without taking it, or None if it is long or faulty."""
+        if len(self._text) - self._start < _CHUNK // 4:
+            self._widen()
+        with suppress(ValueError, RecursionError):
+            return _DECODER.raw_decode(self._text, self._start)[0]
+        return None
+
+    def is_on_last_line(self) -> bool:
+        """After a fault: whether no line break follows, as when the line is still being written."""
+        while "\n" not in self._text[self._start :]:
+            if not self._widen():
+                return True
+        return False
 
     def _peek(self) -> str:
         """The next character that is not a separator, or "" at the end."""
-        self._skip(_GAP)
-        while len(self._text) - self._start < _LONGEST_TOKEN and self._widen():
-            self._skip(_GAP)
-        self.line = self._line
-        return self._text[self._start : self._start + 1]
+        while True:
+            if gap := _GAP.match(self._text, self._start):
+                self._advance(gap.end())
+            if len(self._text) - self._start >= _LONGEST_TOKEN or not self._widen():
+                self.line = self._line
+                return self._text[self._start : self._start + 1]
 
-    def _skip(self, pattern: re.Pattern[str]) -> bool:
-        if match := pattern.match(self._text, self._start):
-            self._advance(match.end())
-        return match is not None
-
-    def _array(self) -> Iterator[Any]:
+    def _enter(self, mark: str) -> None:
+        if (found := self._peek()) != mark:
+            raise InputError(
+                f"{mark} is expected, but " + (f"{found!r} follows" if found else "the file ends")
+            )
         self._advance(self._start + 1)
-        while self._more_before("]"):
-            yield self._value()
 
-    def _finish_object(self) -> None:
-        while self._more_before("}"):
-            if self._peek() == ":":
-                self._advance(self._start + 1)
-            elif (member := self._value()) in self._wrappers:
-                raise InputError(
-                    f"a second list of records, {member!r}, follows the first; import one at a time"
-                )
-
-    def _value(self) -> Any:
+    def value(self) -> Any:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._start)

@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option, Typer
 
 from flymem.cli import store_options as shared
-from flymem.cli.output import print_json, print_text, standard_output
+from flymem.cli.output import print_json, print_table, print_text, standard_output
 from flymem.cli.process import cleaning_up_when_stopped
 from flymem.cli.store_options import DEFAULT_NAMESPACE, counted, counting, open_store
 from flymem.errors import InputError, NotFoundError
 from flymem.files import json_line, parse_records, read_records, standard_input, write_jsonl
+
+if TYPE_CHECKING:
+    from flymem.importers import Import
 
 commands = Typer()
 
@@ -25,14 +28,21 @@ Out = Annotated[
 def import_(
     store: shared.Store,
     files: Annotated[list[str], Argument(metavar="FILE...", help="Files, folders, zips, or - for stdin.")],
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the format, the counts and the first memories. Store nothing.")
+    ] = False,
     format: Annotated[
-        str | None, Option(metavar="NAME", help="json, csv, markdown, text, lines or paragraphs.")
+        str | None, Option(metavar="NAME", help="json, csv, markdown, whatsapp, text, lines or paragraphs.")
     ] = None,
     column: Annotated[
         list[str] | None, Option(metavar="FIELD=NAME", help="Where a field is, such as text=Comment.")
     ] = None,
     dates: Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read 01/02/2024.")] = None,
+    decimal: Annotated[str | None, Option(metavar="MARK", help="How to read 1,234: . or ,")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="For files not in Unicode: cp1252.")] = None,
+    refresh: Annotated[
+        bool, Option("--refresh", help="Replace what an earlier release of flymem made of these files.")
+    ] = False,
     embedder: shared.Embedder = None,
     code: shared.Code = None,
     namespace: Annotated[
@@ -40,26 +50,63 @@ def import_(
     ] = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Add a chat export, table, notes or dump.
+    """Add a chat export, transcript, table, notes or dump.
 
-    Reads ChatGPT, Claude and mem0 exports, OpenAI messages, JSONL, CSV, text and Markdown.
+    Reads ChatGPT, Claude, Claude Code, Codex, WhatsApp, Telegram, Slack, mem0, Chroma and the MCP memory
+    server, OpenAI messages, JSONL, CSV, text and Markdown.
     """
     from flymem.importers import Import
 
-    with (
-        Import(files, format=format, encoding=encoding, dates=dates, columns=_pairs(column or [])) as checked,
-        open_store(store, namespace, create=True, embedder=embedder, code=code) as memory,
-        counting("Importing", checked.total) as advance,
-    ):
-        report = checked.into(memory, progress=advance)
+    columns = _pairs(column or [])
+    with Import(
+        files, format=format, encoding=encoding, dates=dates, decimal=decimal, columns=columns
+    ) as checked:
+        if dry_run:
+            return _print_dry_run(checked, as_json)
+        with (
+            open_store(store, namespace, create=True, embedder=embedder, code=code) as memory,
+            counting("Importing", checked.total) as advance,
+        ):
+            report = checked.into(memory, refresh=refresh, progress=advance)
     if as_json:
         return print_json(asdict(report))
     print_text(f"Added {counted(report.added)}; {report.already_present:,} already present.")
     if report.renamed:
         print_text(f"Ids that were taken, and so got a suffix: {report.renamed:,}")
-    for reason, count in report.skipped.items():
+    if report.outdated:
+        print_text(f"Present as an earlier release read them, which --refresh replaces: {report.outdated:,}")
+    return _print_left_out(checked)
+
+
+def _print_dry_run(checked: "Import", as_json: bool) -> None:
+    if as_json:
+        first = [memory | {"at": memory["at"] and memory["at"].isoformat()} for memory in checked.preview]
+        counts = {"total": checked.total, "formats": checked.formats, "skipped": checked.skipped}
+        return print_json(counts | {"warnings": checked.warnings, "preview": first})
+    formats = ", ".join(f"{name} ({count:,})" for name, count in checked.formats.items())
+    print_text(f"Found {counted(checked.total)}{formats and f' in {formats}'}. Nothing was stored.")
+    _print_left_out(checked)
+    rows = [
+        (
+            m["at"].isoformat(" ", "minutes") if m["at"] else "",
+            m["session"] or "",
+            m["speaker"] or "",
+            _start_of(m["text"]),
+        )
+        for m in checked.preview
+    ]
+    return print_table(["at", "session", "speaker", "text"], rows, wrap=["session", "text"]) if rows else None
+
+
+def _start_of(text: str, chars: int = 200) -> str:
+    return text if len(text) <= chars else f"{text[:chars]}..."
+
+
+def _print_left_out(checked: "Import") -> None:
+    for reason, count in checked.skipped.items():
         print_text(f"Skipped {reason}: {count:,}")
-    return None
+    for warning in checked.warnings:
+        print_text(warning)
 
 
 @commands.command()

@@ -1,5 +1,10 @@
-"""Reading people's own history into a store: chat exports, tables, notes and dumps."""
+"""Reading people's own history into a store: chat exports, transcripts, tables, notes and dumps.
 
-from flymem.importers.importing import FORMATS, Import, ImportReport, import_files
+Each source has a file, which says whether a file or a JSON record is its own. Every reader keeps one rule: a
+record's text is yielded whole, or counted with `Reading.skip`, or the reader raises and names the cause.
+"""
+
+from flymem.importers.formats import FORMATS
+from flymem.importers.importing import Import, ImportReport, import_files
 
 __all__ = ["FORMATS", "Import", "ImportReport", "import_files"]

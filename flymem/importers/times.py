@@ -1,7 +1,6 @@
 """Times as exports and spreadsheets write them."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Literal
 
@@ -27,9 +26,12 @@ class TimeReader:
 
     def __init__(self, order: DateOrder | None = None) -> None:
         self.order = order
+        self.guessed = False  # whether a date was read before the order was known
         self.first_ambiguous: tuple[int, str] | None = None
 
     def read(self, value: object, line: int) -> datetime | None:
+        if isinstance(value, float | int) and _FIRST_UNIX_SECOND <= value < _FIRST_UNIX_MILLISECOND:
+            return datetime.fromtimestamp(value, UTC)
         text = "" if value is None else str(value).strip()
         if text.lower() in ("", "null", "none", "n/a", "na", "nan", "-"):
             return None
@@ -48,11 +50,12 @@ class TimeReader:
             return _from_words(text, day_first=False)
         if _NUMBER.fullmatch(text):
             return _from_number(float(text))
-        with suppress(ValueError):
+        try:
             return datetime.fromisoformat(text)
-        return _from_words(text, self._day_first(text, line))
+        except ValueError:
+            return _from_words(text, self.is_day_first(text, line))
 
-    def _day_first(self, text: str, line: int) -> bool:
+    def is_day_first(self, text: str, line: int) -> bool:
         match = _DAY_AND_MONTH.search(text)
         if not match:
             return False
@@ -62,9 +65,10 @@ class TimeReader:
             if self.order not in (None, shown):
                 raise ValueError(f"this file's dates are read as {self.order}")
             self.order = shown
-        elif self.order is None and match[2] == ".":
-            return True
         elif self.order is None and first != second:
+            self.guessed = True
+            if match[2] == ".":
+                return True
             self.first_ambiguous = self.first_ambiguous or (line, text)
         return self.order == "dmy"
 

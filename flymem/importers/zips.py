@@ -20,17 +20,28 @@ def open_zip(file: IO[bytes], name: str) -> zipfile.ZipFile:
         raise DataError(f"{name} is not a whole zip file ({error}); download it again") from error
 
 
-def check_members(members: list[zipfile.ZipInfo], zipped_bytes: int, name: str) -> None:
-    if any(member.flag_bits & 1 for member in members):
-        raise DataError(f"{name} is encrypted; unpack it first")
-    if sum(member.file_size for member in members) > max(MAX_ZIP_RATIO * zipped_bytes, SMALL_ZIP_BYTES):
-        raise LimitError(f"{name} unpacks to over {MAX_ZIP_RATIO} times its size")
+class Budget:
+    """What a zip, with any zips inside it, may unpack to."""
+
+    def __init__(self, zipped_bytes: int, name: str) -> None:
+        self._left, self._name = max(MAX_ZIP_RATIO * zipped_bytes, SMALL_ZIP_BYTES), name
+        self._spent: set[zipfile.ZipInfo] = set()
+
+    def spend(self, member: zipfile.ZipInfo) -> None:
+        """Count a file, once however often it is read."""
+        if member.flag_bits & 1:
+            raise DataError(f"{self._name} is encrypted; unpack it first")
+        self._left -= 0 if member in self._spent else member.file_size
+        self._spent.add(member)
+        if self._left < 0:
+            raise LimitError(f"{self._name} unpacks to over {MAX_ZIP_RATIO} times its size")
 
 
 class Member(io.RawIOBase):
     """One file of a zip, unpacked as it is read."""
 
-    def __init__(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    def __init__(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, budget: Budget) -> None:
+        budget.spend(member)
         self._bounded = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
         with _naming_damage():
             self._stream = archive.open(member)

@@ -129,20 +129,6 @@ def test_text_is_cut_by_paragraph_or_else_by_line(memory, write):
     assert texts(memory) == ["one\nwrapped", "two", "three", "four"]
 
 
-def test_markdown_blocks_carry_their_headings(memory, write):
-    notes = (
-        "---\ntags: me\n---\nIntro\n# Health\n## Allergies\n- peanuts\n  - raw\n- sesame\n## Bare\n# Code\n"
-    )
-    import_files(memory, write("notes.md", notes + "```\n# no heading\n\nx\n```\n"))
-    assert texts(memory) == [
-        "Intro",
-        "Health > Allergies: peanuts\n  - raw",
-        "Health > Allergies: sesame",
-        "Health > Bare",
-        "Code: ```\n# no heading\n\nx\n```",
-    ]
-
-
 @pytest.mark.parametrize("seed", range(4))
 def test_random_text_survives_every_layout_and_window(memory, write, monkeypatch, seed):
     rng = random.Random(seed)

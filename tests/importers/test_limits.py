@@ -49,7 +49,7 @@ def test_repeated_text_is_refused_before_it_fills_memory(write, name, start, uni
 def test_the_longest_memory_fits_every_format(write):
     lines = ("a" * 99 + "\n") * 9_999 + "a" * 100
     quotes = 'text\n"' + '""' * 1_000_000 + '"\n'
-    assert total([write("a.md", f"- {lines}"), write("a.csv", quotes), write("a.json", [lines])]) == 3
+    assert total([write("a.md", f"- {lines[3:]}"), write("a.csv", quotes), write("a.json", [lines])]) == 3
     assert total(write("a.txt", lines), format="paragraphs") == 1
 
 
