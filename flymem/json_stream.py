@@ -40,7 +40,10 @@ class JsonStream:
     def places(self) -> Iterator[None]:
         """Stop before each record of the file."""
         while first := self._peek():
-            yield from self.items() if first == "[" else [None]
+            if first == "[":
+                yield from self.items()
+            else:
+                yield None
 
     def items(self) -> Iterator[None]:
         self._enter("[")

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from flymem.errors import DataError, LimitError
-from flymem.files import StrPath, checked_path, gunzipped, open_bytes, standard_input
+from flymem.files import StrPath, checked_path, gunzipped, standard_input
 from flymem.importers import assistant_exports, claude_code, notes, slack, telegram, whatsapp, zips
 from flymem.importers.formats import FORMAT_OF_SUFFIX
 from flymem.importers.source import Files, Source
@@ -60,7 +60,7 @@ class SourceFinder:
 
     def _file(self, path: Path) -> Source:
         whole = PurePath(os.path.abspath(path))  # noqa: PTH100 (a link is known by its own name)
-        return Source(str(path), whole, partial(open_bytes, path), self._encoding, self._file_if_any)
+        return Source(str(path), whole, partial(_open, path), self._encoding, self._file_if_any)
 
     def _file_if_any(self, path: PurePath) -> Source | None:
         return self._file(Path(path)) if Path(path).is_file() else None
@@ -139,6 +139,10 @@ class SourceFinder:
             )
         self.passed_over += len(shown) - len(chosen)
         return chosen
+
+
+def _open(path: Path) -> AbstractContextManager[IO[bytes]]:
+    return gunzipped(path.open("rb"), str(path))
 
 
 def _is_known(name: str, source: Source) -> bool:

@@ -88,7 +88,9 @@ class Reading:
                 raise LimitError("a record is too large for the memory that is left") from None
             except RecursionError as error:
                 raise LimitError("the JSON is nested too deeply") from error
-            except (AttributeError, KeyError, TypeError) as error:
+            except (InputError, UnicodeError):
+                raise
+            except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
                 raise InputError(f"a field is missing or of the wrong type ({error})") from error
             finally:
                 self.line = stream.line

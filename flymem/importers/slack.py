@@ -48,7 +48,7 @@ def read(reading: Reading) -> Iterator[Entry]:
             elif written := _written(message, reading):
                 user, thread = message.get("user"), message.get("thread_ts")
                 speaker = names.get(user) or _name_in(message) or user or message.get("bot_id")
-                id, at = hashed_id(NAME, message["ts"], written), reading.time(message["ts"])
+                id, at = hashed_id(NAME, message["ts"], written), reading.time(float(message["ts"]))
                 own = metadata | {"thread": thread} if thread else metadata
                 yield Entry(_plain(written, names), id, speaker, channel, at, own, hashed=True)
 
@@ -84,7 +84,8 @@ def _plain(text: str, names: dict[str, str]) -> str:
             return sign + (names.get(target) or shown or target)
         return f"{shown} ({target})" if shown and not target.endswith(shown) else shown or target
 
-    return _MARKUP.sub(spelled, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    text = _MARKUP.sub(spelled, text) if "<" in text else text
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def _names(reading: Reading) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -22,6 +22,7 @@ _ACCOUNT = re.compile(
     r'\s*\{\s*"about"\s*:\s*"[^"]*Telegram|.*?"(left_)?chats"\s*:\s*\{\s*"(about|list)"', re.DOTALL
 )
 _FOLDERS = ("chats", "files", "lists")  # where it puts attachments that could pass for notes or tables
+_WIDEST_OFFSET = timedelta(hours=14)
 _PERSONAL = ("first_name", "last_name", "phone_number")
 
 
@@ -118,8 +119,10 @@ def _joined(text: Any) -> str:
 
 def _time(message: Json, reading: Reading) -> datetime | None:
     """`date` is the exporting computer's clock, so its distance from the Unix time is that one's offset."""
-    shown, exact = reading.time(message.get("date")), reading.time(message.get("date_unixtime"))
-    if not (shown and exact):
-        return exact or shown
-    offset = shown - exact
-    return exact.astimezone(timezone(offset) if timedelta() < abs(offset) <= timedelta(hours=14) else UTC)
+    if "date_unixtime" not in message:
+        return reading.time(message.get("date"))
+    exact = reading.time(int(message["date_unixtime"]))
+    if not exact or "date" not in message:
+        return exact
+    offset = datetime.fromisoformat(f"{message['date'][:19]}Z") - exact
+    return exact.astimezone(timezone(offset)) if timedelta() < abs(offset) <= _WIDEST_OFFSET else exact

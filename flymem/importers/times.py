@@ -32,8 +32,8 @@ class TimeReader:
     def read(self, value: object, line: int) -> datetime | None:
         if isinstance(value, float | int) and _FIRST_UNIX_SECOND <= value < _FIRST_UNIX_MILLISECOND:
             return datetime.fromtimestamp(value, UTC)
-        text = "" if value is None else str(value).strip()
-        if text.lower() in ("", "null", "none", "n/a", "na", "nan", "-"):
+        text = value.strip() if isinstance(value, str) else "" if value is None else str(value)
+        if len(text) < 5 and text.lower() in ("", "null", "none", "n/a", "na", "nan", "-"):
             return None
         try:
             moment = self._parse(text, line)
@@ -46,10 +46,9 @@ class TimeReader:
     def _parse(self, text: str, line: int) -> datetime:
         if len(text) > _LONGEST:
             raise ValueError("too long")
-        if _RUN_TOGETHER.fullmatch(text):
-            return _from_words(text, day_first=False)
-        if _NUMBER.fullmatch(text):
-            return _from_number(float(text))
+        if text[4:5] != "-" and _NUMBER.fullmatch(text):
+            is_date = _RUN_TOGETHER.fullmatch(text)
+            return _from_words(text, day_first=False) if is_date else _from_number(float(text))
         try:
             return datetime.fromisoformat(text)
         except ValueError:

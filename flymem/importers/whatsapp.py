@@ -101,7 +101,7 @@ def read(reading: Reading) -> Iterator[Entry]:
                 raise InputError(f"cannot read the time in {start[0]!r} ({error})") from error
             speaker = _unmarked(sender[1]).removeprefix("~").strip()
             # Not from the chat's name, which changes with the file's.
-            id = hashed_id(NAME, at.timestamp(), speaker, text)
+            id = hashed_id(NAME, int(at.timestamp()), speaker, text)
             repeats[id] += 1
             id = f"{id}-{repeats[id]}" if repeats[id] > 1 else id
             yield Entry(text, id, speaker, chat, at, metadata, hashed=True)

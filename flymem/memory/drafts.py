@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from flymem.errors import InputError, LimitError
@@ -89,6 +90,7 @@ _DEFAULTS: dict[str, Any] = dict.fromkeys(Row._fields) | {
     **{"key": -1, "utc_offset": 0, "kind": KINDS[0], "status": STATUSES[0]},
     **{"derived": 0, "pinned": 0, "version": 1, "uses": 0, "codes": b""},
 }
+_columns = itemgetter(*Row._fields)
 
 
 def column_values(fields: Mapping[str, Any], parsers: Parsers, values: dict[str, Any]) -> dict[str, Any]:
@@ -115,10 +117,28 @@ def drafts_of(items: Iterable[Item], namespace: str, *, dumped: bool = False) ->
     """
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise InputError(f"give a list of memories, not one {type(items).__name__}; `remember` takes one")
+    parsers = {**(_DUMPED if dumped else _REMEMBERED), "metadata": ("metadata", _metadata_checker())}
     for item in items:
         fields = _fields_of(item, dumped)
         if fields is not None:
-            yield draft_of(fields, namespace, _DUMPED if dumped else _REMEMBERED)
+            yield draft_of(fields, namespace, parsers)
+
+
+def _metadata_checker() -> Callable[[Any], str | None]:
+    """Checks a run of equal metadata once, as a conversation's messages have it."""
+    last: list[tuple[str, str]] = []
+    encoded = None
+
+    def check(value: Any) -> str | None:
+        nonlocal last, encoded
+        if type(value) is dict and last and list(value.items()) == last:
+            return encoded
+        encoded = validation.checked_metadata(value)
+        # Only text, since 1 equals True and a list can be changed in place.
+        last = list(value.items()) if encoded and all(type(v) is str for v in value.values()) else []
+        return encoded
+
+    return check
 
 
 def confined(drafts: Iterable[Draft], own: str, named: Collection[str] | None) -> Iterator[Draft]:
@@ -150,7 +170,8 @@ def check_memory(item: Item) -> None:
 def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REMEMBERED) -> Draft:
     values = _DEFAULTS.copy()
     values["instant"] = values["created"] = values["updated"] = made = clock()
-    values["utc_offset"] = time.localtime().tm_gmtoff  # So that its day is the user's.
+    if "at" not in fields:
+        values["utc_offset"] = time.localtime().tm_gmtoff  # So that its day is the user's.
     column_values(fields, parsers, values)
     if values["text"] is None:
         raise InputError("a memory needs `text`, or `role` and `content`")
@@ -166,7 +187,7 @@ def draft_of(fields: Mapping[str, Any], namespace: str, parsers: Parsers = _REME
         values["revised"] = _last_revision(history, values["text"], values["updated"])
     replaces = values.pop("replaces", None)
     successor, values["replaced_by"] = values["replaced_by"], None
-    row = Row(**values)
+    row = Row._make(_columns(values))
     check_text(row)
     return Draft(
         namespace, row, named, "at" in fields, history, made, "pinned" in fields, replaces, successor
