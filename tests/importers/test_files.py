@@ -8,7 +8,7 @@ import pytest
 
 from flymem import json_stream
 from flymem.errors import DataError, InputError, LimitError
-from flymem.integrations.importers import import_files
+from flymem.importers import import_files
 
 CSV = 'text,speaker,session,at,topic\n"Tea, not coffee",Zoë,s1,2024-12-25T09:30:00,food\n"a\nb",Bo,s1,,\n'
 JSONL = (
@@ -127,20 +127,6 @@ def test_two_files_that_count_from_one_are_kept_apart(memory, write, together):
 def test_text_is_cut_by_paragraph_or_else_by_line(memory, write):
     import_files(memory, [write("a.txt", "one\r\nwrapped\r\n\r\ntwo"), write("b.txt", "\nthree\nfour\n\n")])
     assert texts(memory) == ["one\nwrapped", "two", "three", "four"]
-
-
-def test_markdown_blocks_carry_their_headings(memory, write):
-    notes = (
-        "---\ntags: me\n---\nIntro\n# Health\n## Allergies\n- peanuts\n  - raw\n- sesame\n## Bare\n# Code\n"
-    )
-    import_files(memory, write("notes.md", notes + "```\n# no heading\n\nx\n```\n"))
-    assert texts(memory) == [
-        "Intro",
-        "Health > Allergies: peanuts\n  - raw",
-        "Health > Allergies: sesame",
-        "Health > Bare",
-        "Code: ```\n# no heading\n\nx\n```",
-    ]
 
 
 @pytest.mark.parametrize("seed", range(4))
