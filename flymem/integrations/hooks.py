@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flymem.errors import InputError, NotFoundError
+from flymem.errors import DataError, InputError, NotFoundError
 from flymem.memory import Memory
 from flymem.memory.limits import MAX_QUERY_CHARS
 
@@ -47,11 +47,19 @@ def answer(
 
 
 def _import_transcript(path: Path, open_memory: Callable[..., Memory]) -> None:
-    from flymem.integrations.importers import import_files  # A prompt need not wait for the readers.
+    from flymem.importers import Import  # A prompt need not wait for the readers.
 
-    if path.exists():  # A session that was left before its first prompt has none.
-        with open_memory(create=True) as memory:
-            import_files(memory, [path])
+    # A session in which nothing was said has no transcript, or one of bookkeeping alone.
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        transcript = Import(path, format="claude-code")
+    except DataError as error:
+        if str(error).startswith("every record was left out"):
+            return
+        raise
+    with transcript, open_memory(create=True) as memory:
+        transcript.into(memory)
 
 
 def _field(event: Mapping[str, Any], name: str) -> str:
