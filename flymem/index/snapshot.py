@@ -35,6 +35,7 @@ class Snapshot:
         self.columns[1:, rows.PLACE, : rows.FIRST_CODE + 1] = (-(-sizes[:, ::2] // 64) * 64).cumsum(axis=0)
         _, self.indexed, self.code_count = sizes.sum(axis=0).tolist()
         self.nbytes = sum([layer.buffer.nbytes for layer in layers])
+        self.sessions: Ids | None = None  # what `timeline` made of the layers, once it has been asked
 
     def no_rows(self) -> Bytes:
         return np.zeros(self.columns[-1, rows.PLACE, rows.FIRST_ROW] // 8, np.uint8)

@@ -28,15 +28,22 @@ def sessions(
     filters: Snapshot, limit: int | None, offset: int
 ) -> list[tuple[int | None, int | None, int, int]]:
     """A page of sessions, the last to end first: each one's first and last time, count, and last key."""
-    parts = np.concatenate([np.empty((5, 0), np.int64), *map(_sessions_in, filters.layers)], axis=1)
-    parts = parts.take(parts[_NAME].argsort(), axis=1)
-    starts = np.flatnonzero(np.diff(parts[_NAME], prepend=~parts[_NAME, :1]))
-    whole = _summed(starts, parts[_NAME, starts], *parts[_FIRST:])
+    whole = _sessions_of(filters)
     page = whole[_FIRST:, _page(whole[_LAST], whole[_LAST_KEY], limit, offset, True)]
     return [
         (None, None, count, key) if last == UNDATED else (first, last, count, key)
         for first, last, count, key in page.T.tolist()
     ]
+
+
+def _sessions_of(filters: Snapshot) -> Ids:
+    """A column for each session, joined from its parts in the segments. The snapshot keeps it."""
+    if filters.sessions is None:
+        parts = np.concatenate([np.empty((5, 0), np.int64), *map(_sessions_in, filters.layers)], axis=1)
+        parts = parts.take(parts[_NAME].argsort(), axis=1)
+        starts = np.flatnonzero(np.diff(parts[_NAME], prepend=~parts[_NAME, :1]))
+        filters.sessions = _summed(starts, parts[_NAME, starts], *parts[_FIRST:])
+    return filters.sessions
 
 
 def _sessions_in(layer: Layer) -> Ids:

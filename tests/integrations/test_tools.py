@@ -258,6 +258,16 @@ def test_remember_points_out_what_it_may_outdate_and_the_model_can_say_so():
         assert back["stored"] and [found["id"] for found in back["may_outdate"]] == [first["id"]]
 
 
+def test_similar_facts_said_in_every_session_do_not_pile_up_and_one_can_change_back(tools, memory):
+    for _ in range(2):
+        yes, no = (
+            tools.call("remember", {"text": f"Nora {does} drink green tea"}) for does in ("does", "does not")
+        )
+    assert (len(memory), [found["id"] for found in yes["may_outdate"]]) == (2, [no["id"]])
+    again = tools.call("remember", {"text": "Nora does drink green tea", "replaces": [no["id"]]})
+    assert again["stored"] and memory.get(no["id"]).replaced_by == again["id"]
+
+
 def test_further_namespaces_are_read_and_never_changed(memory):
     memory.remember("the project uses tabs", id="style")
     memory.scope("personal").remember("I prefer spaces", id="style", pinned=True)

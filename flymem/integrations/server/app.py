@@ -95,6 +95,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     """Until a signal stops it. Requests are not logged, since their addresses hold queries."""
     config = uvicorn.Config(
         app,
+        http="h11",  # It limits the size of headers, which httptools does not.
         ws="none",
         lifespan="on",
         log_level="warning",

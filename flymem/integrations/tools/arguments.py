@@ -89,7 +89,7 @@ def _ignored(tool: str, unknown: list[str]) -> list[str]:
             ]
             hint = f" Did you mean `{meant[0]}`?" if meant else ""
             raise InputError(f"{tool} has no argument {key!r:.80}; it takes {', '.join(takes)}.{hint}")
-        ignored.append(key[:40])
+        ignored.append(key[:40].encode(errors="replace").decode())
     return ignored
 
 

@@ -55,7 +55,7 @@ _REMEMBER = Tool(
     "alone, with names and dates in place of 'he' or 'tomorrow', and make one call for each fact. If it "
     "updates something already remembered, pass that memory's id in `replaces`. The reply lists similar "
     "memories in `may_outdate`: if one is no longer true, repeat this call with its id in `replaces`. "
-    "That stores no second copy.",
+    "Do so also if `stored` is false, which means that the text was remembered already.",
     _arguments(
         ["text"],
         text=_typed("string", "The fact, as a full sentence."),

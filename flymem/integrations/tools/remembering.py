@@ -43,13 +43,16 @@ def remember(memory: Memory, text: str, fields: Json) -> Json:
 
 
 def _known(memory: Memory, new: Record, fields: Json, hits: Sequence[Hit]) -> Record | None:
-    """The memory that already says this. It can take on a pin, and replace what came before it."""
+    """The memory that already says this, and is later than all that the new one is to replace.
+
+    Each hit is judged alone. `skip_duplicates` takes a repeat after any similar memory for a change back,
+    which would store a tenth of an agent's facts anew in each session. Here the model is asked instead.
+    """
     stated = {name: value for name, value in fields.items() if name not in ("pinned", "replaces")}
-    if not (replaces := fields.get("replaces")):
-        return repeated(new, stated, hits)
-    known = repeated(new, stated, [hit for hit in hits if hit.text == new.text])
-    if known and all(old.chronology() < known.chronology() for old in memory.get_many(replaces)):
-        return known
+    replaced = [old.chronology() for old in memory.get_many(fields.get("replaces", ()))]
+    for hit in sorted(hits, key=Hit.chronology, reverse=True):
+        if all(old < hit.chronology() for old in replaced) and repeated(new, stated, [hit]):
+            return hit
     return None
 
 
