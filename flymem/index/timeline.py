@@ -1,6 +1,7 @@
 """A page of memories or of sessions in the order of time, from the filter layer and with no row read."""
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from flymem.arrays import Bytes, Ids
@@ -69,15 +70,22 @@ def _summed(starts: Ids, names: Ids, firsts: Ids, lasts: Ids, counts: Ids, keys:
 
 
 def _page(values: Ids, ties: Ids, limit: int | None, offset: int, descending: bool) -> Ids:
-    """The places of one page of the values in order, sorting only those that can be on it."""
+    """The places of one page of the values in order, sorting no others. `ties` are distinct."""
     if descending:
         values, ties = ~values, ~ties
     stop = len(values) if limit is None else min(offset + limit, len(values))
     if offset >= stop:
         return np.empty(0, np.int64)
-    # One place at a time, since only that form of `partition` has SIMD.
-    ahead = np.partition(values, stop - 1)[:stop]
-    low, high = np.partition(ahead, offset)[offset], ahead[-1]
-    near = np.flatnonzero((low <= values) & (values <= high))
-    skipped = offset - np.count_nonzero(values < low)
-    return near[np.lexsort((ties[near], values[near]))[skipped : skipped + stop - offset]]
+    places = np.flatnonzero(_least(values, ties, stop)) if stop < len(values) else np.arange(stop)
+    if offset:
+        places = places[~_least(values[places], ties[places], offset)]
+    return places[np.lexsort((ties[places], values[places]))]
+
+
+def _least(values: Ids, ties: Ids, count: int) -> NDArray[np.bool_]:
+    """Marks the first `count` in order, which are fewer than all."""
+    border = np.partition(values, count)[count]
+    least: NDArray[np.bool_] = values < border
+    level, wanted = np.flatnonzero(values == border), count - np.count_nonzero(least)
+    least[level] = ties[level] < np.partition(ties[level], wanted)[wanted]
+    return least
