@@ -13,6 +13,7 @@ from benchmarks.postgres_server import (
     throwaway_pooler,
     throwaway_server,
 )
+from tests.fuzzing import may_refuse  # noqa: F401
 
 PUBLIC_DATA = Path(os.environ.get("FLYMEM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

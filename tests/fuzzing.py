@@ -1,14 +1,33 @@
-"""What the fuzz tests share. Each asserts that any input gives a result or a `FlymemError`."""
+"""What the fuzz tests share. Any input must give a result or a `FlymemError`, and some a result."""
 
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
+
+from flymem.errors import FlymemError
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
 ODD_VALUES = ["", " ", "\0", "\ud83d", "٣", "9" * 400, 10**400, 2**63, -1, 1e308, float("nan"), float("inf")]
 SCALARS = st.none() | st.booleans() | st.integers() | st.text(max_size=6) | st.sampled_from(ODD_VALUES)
+
+
+@pytest.fixture
+def may_refuse():
+    """A block that may raise a `FlymemError`, though not for every input of a test."""
+    passed = []
+
+    @contextmanager
+    def attempt():
+        with suppress(FlymemError):
+            yield
+            passed.append(True)
+
+    yield attempt
+    assert passed, "every input was refused"
 
 
 def json_values(keys=("a", "b"), scalars=SCALARS):

@@ -20,7 +20,7 @@ _COMMAND = re.compile(
 _INTERRUPTED = re.compile(r"\[Request interrupted by user[\w ]*\]")
 # What the user types in answer to a question or to a request for permission comes back as a tool's result.
 _ANSWER = re.compile(
-    r"The user doesn't want to proceed.{0,400}?the user said:\n(.+)"
+    r"The user doesn.t want to proceed.{0,400}?the user said:\n(.+)"
     r"|User has answered your questions?: (.+)\. You can now continue",
     re.DOTALL,
 )

@@ -88,7 +88,8 @@ class IdChooser:
                 record = stored.get(id)
                 if id in suffixed and not (record and self._ever_said(record, entry)):
                     record = stored.get(_suffixed(id, entry))
-                if record:
+                # A row whose other cells have since been edited differs through no doing of that release.
+                if record and (id not in suffixed or record.version > 1 or record.metadata == entry.metadata):
                     yield first, last, record
 
     def close(self) -> None:

@@ -200,7 +200,7 @@ class Import:
             if not (file := self._files.get(number)):
                 continue
             if number != started:
-                ids.start_file(file.scope, _as_released(file.reading))
+                ids.start_file(file.scope, _as_released(file.reading, self._format))
                 started = number
             chosen = ids.choose(list(map(Entry._make, entries)), positions)
             if progress and len(chosen) < len(entries):
@@ -212,7 +212,7 @@ class Import:
             earlier = {
                 record.id: fingerprint(record)
                 for file in self._files.values()
-                for _, _, record in ids.stored_earlier(_as_released(file.reading))
+                for _, _, record in ids.stored_earlier(_as_released(file.reading, self._format))
                 if is_untouched(record)
             }
         outdated = set(earlier.values())
@@ -221,10 +221,10 @@ class Import:
         return [id for id, mark in earlier.items() if mark in outdated]
 
 
-def _as_released(reading: Reading) -> Iterator[released.Span]:
+def _as_released(reading: Reading, named: str | None) -> Iterator[released.Span]:
     again = Reading(reading.source, reading.times, Shared(reading.shared.columns), reading.format)
     with _naming_the_place(again):
-        yield from released.spans(again)
+        yield from released.spans(again, named)
 
 
 def _is_as_sound(entry: Entry, checked: Entry) -> bool:

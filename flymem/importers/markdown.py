@@ -23,14 +23,16 @@ _DRAWN = {
     *("mermaid", "plantuml", "excalidraw", "compressed-json"),
 }
 _COMMENT_ENDS = {"%%": "%%", "<!--": "-->", "<%": "%>"}
-# Obsidian's additions, which no CommonMark parser knows. Code comes first, so that nothing in it is touched.
+_COMMENT_START = re.compile(r"(?<!\S)(%%|<!--|<%)")
+_LONGEST_COMMENT = 1000  # blocks
+# What Obsidian and Logseq add, which no CommonMark parser knows. Code is matched so that it is left alone.
 _INLINE = re.compile(
     r"(?P<code>```(?s:.*?)```|`(?!\$?=\s)[^`\n]+`)|\[\[(?P<note>[^\[\]|]+)(?:\|(?P<alias>[^\[\]]*))?\]\]"
-    r"|!\[(?P<caption>[^\[\]]*)\]\([^()\n]*\)|!\[\[[^\[\]]+\]\]|`\$?=\s[^`\n]+`"
+    r"|!\[[^\[\]]*\]\([^()\n]*\)|!\[\[[^\[\]]+\]\]|`\$?=\s[^`\n]+`|\n[ \t]*(?:id|collapsed):: [\w-]+"
     r"|%%(?s:.*?)%%|<!--(?:(?!<!--)(?s:.))*?-->|<%(?:(?!<%)(?s:.))*?%>"
 )
 _ONLY_MARKUP = re.compile(
-    r"(?:\[[ xX]\]|</?(?:div|br|hr|p|img|center|details|span|iframe)\b[^<>]*>|[\s>*_+\-\\])*+"
+    r"(?:\[[ xX]\]|\[\]\([^()]*\)|</?(?:div|br|hr|p|img|center|details|span|iframe)\b[^<>]*>|[\s>*_+\-\\])*+"
 )
 
 
@@ -74,25 +76,43 @@ def passages(lines: Iterable[Line], name: str, reading: Reading) -> Iterator[tup
 
 
 def _prose(blocks: Iterable[_Block], reading: Reading) -> Iterator[_Block]:
-    comment_end = ""
-    for block in blocks:
+    for block in _uncommented(blocks, reading):
         text = block.text
-        if comment_end:
-            _, closed, text = text.partition(comment_end)
-            comment_end = "" if closed else comment_end
-        if block.kind == "fence" and block.detail in _DRAWN:
-            text = ""
-        elif block.kind != "fence":
+        if block.kind != "fence":
             text = _as_shown(text, reading)
-            for opening, end in _COMMENT_ENDS.items():
-                if text.startswith(opening):  # It runs on over blank lines.
-                    text, comment_end = "", end
         if block.kind == "tr_open":
             text = _row(text, _as_shown(block.detail, reading))
-        if _ONLY_MARKUP.fullmatch(text):
+        if _ONLY_MARKUP.fullmatch(text) or (block.kind == "fence" and block.detail in _DRAWN):
             reading.skip("blocks that are not prose")
         else:
             yield block._replace(text=text)
+
+
+def _uncommented(blocks: Iterable[_Block], reading: Reading) -> Iterator[_Block]:
+    """Without the comments that run over several blocks. One that never ends was no comment."""
+    held: list[_Block] = []
+    before = end = ""
+    for block in blocks:
+        if held and end in block.text:
+            reading.skip("images, embeds and comments")
+            yield from [held[0]._replace(text=before)] if before else ()
+            held, block = [], block._replace(text=block.text.partition(end)[2])
+        if held:
+            held.append(block)
+            if len(held) > _LONGEST_COMMENT:
+                yield from held
+                held = []
+        elif block.kind != "fence" and (start := _unended_comment(block.text)):
+            held, before, end = [block], block.text[: start.start()], _COMMENT_ENDS[start[1]]
+        else:
+            yield block
+    yield from held
+
+
+def _unended_comment(text: str) -> re.Match[str] | None:
+    if not _COMMENT_START.search(text):
+        return None
+    return _COMMENT_START.search(_INLINE.sub(lambda found: "." * len(found[0]), text))
 
 
 def _as_shown(text: str, reading: Reading) -> str:
@@ -100,9 +120,8 @@ def _as_shown(text: str, reading: Reading) -> str:
         if note := found["note"]:
             note = note.removesuffix("\\")  # In a table, the bar before an alias is escaped.
             return f"{found['alias']} ({note})" if found["alias"] not in (None, "", note) else note
-        if not found["code"]:
-            reading.skip("images, embeds and comments")
-        return found["code"] or found["caption"] or ""
+        reading.skip("images, embeds and comments", not found["code"])
+        return found["code"] or ""
 
     return _INLINE.sub(shown, text).strip()
 

@@ -34,8 +34,7 @@ def claims(glance: Glance) -> bool:
 def passed_over(files: Files) -> set[str]:
     """Drawings and backups; and in an Obsidian vault, the templates and the attached tables and JSON."""
     found = set(filter(_NOT_NOTES.search, files))
-    for setting in (name for name in files if f"/{name}".endswith("/.obsidian/app.json")):
-        vault = setting.removesuffix(".obsidian/app.json")
+    for vault in {name.partition(".obsidian/")[0] for name in files if ".obsidian/" in name}:
         templates = files.get(f"{vault}.obsidian/templates.json")
         folder = str(Glance(templates).first.get("folder") or "").strip("/") if templates else ""
         for name, file in files.items():

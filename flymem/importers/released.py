@@ -25,13 +25,18 @@ _RULE = re.compile(r"-{3,}|\*{3,}|_{3,}|={3,}")
 _FRONT_MATTER_KEY = re.compile(r"[\w-]+:(\s|$)")
 
 
-def spans(reading: Reading) -> Iterator[Span]:
-    """Nothing for a format that is read as it was, and nothing past a fault, which stopped that release."""
+def spans(reading: Reading, named: str | None) -> Iterator[Span]:
+    """Nothing for a format that is read as it was, and nothing past a fault, which stopped that release.
+
+    `named` is the format that the user gave.
+    """
     format = reading.format
     with suppress(InputError):
         if format == "markdown":
             yield from _markdown(reading)
-        elif format == "whatsapp" or (format == "csv" and reading.source.suffix in (".txt", ".text")):
+        elif format == "whatsapp" or (
+            format == "csv" and not named and reading.source.suffix in (".txt", ".text")
+        ):
             yield from ((reading.line, reading.line + e.text.count("\n"), e) for e in text.read(reading))
         elif format == "csv":
             table = tables.Table(reading)

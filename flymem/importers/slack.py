@@ -12,6 +12,7 @@ from flymem.importers.source import Files, Glance
 NAME = "slack"
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d\.json")
+_TIME = re.compile(r"\d{9,10}\.\d+")
 _LISTS = ("users.json", "org_users.json", "channels.json", "groups.json", "dms.json", "mpims.json")
 _SERVICE = re.compile(r"(channel|group)_\w+|bot_(?!message)\w+|(un)?pinned_item|huddle_thread|reminder_add")
 _MARKUP = re.compile(r"<([@#!]|(?=[a-z]+:))([^<>|]+)(?:\|([^<>]*))?>")
@@ -19,7 +20,7 @@ _MARKUP = re.compile(r"<([@#!]|(?=[a-z]+:))([^<>|]+)(?:\|([^<>]*))?>")
 
 def claims(glance: Glance) -> bool:
     first = glance.first
-    return first.get("type") == "message" and isinstance(first.get("ts"), str | float)
+    return "type" in first and isinstance(first.get("ts"), str) and bool(_TIME.fullmatch(first["ts"]))
 
 
 def passed_over(files: Files) -> set[str]:

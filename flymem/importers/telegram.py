@@ -45,7 +45,7 @@ def read(reading: Reading) -> Iterator[Entry]:
         for chat, message in messages(stream, reading):
             if chat is not current:
                 current, metadata = chat, about(NAME, chat.get("name"))
-            if message["type"] != "message":
+            if message.get("type") == "service":
                 reading.skip("service messages")
             elif text := _said(message, reading):
                 session = str(chat.get("id") or chat.get("name") or NAME)
@@ -119,10 +119,9 @@ def _joined(text: Any) -> str:
 
 def _time(message: Json, reading: Reading) -> datetime | None:
     """`date` is the exporting computer's clock, so its distance from the Unix time is that one's offset."""
-    if "date_unixtime" not in message:
-        return reading.time(message.get("date"))
-    exact = reading.time(int(message["date_unixtime"]))
-    if not exact or "date" not in message:
-        return exact
-    offset = datetime.fromisoformat(f"{message['date'][:19]}Z") - exact
+    shown, unix = reading.time(message.get("date")), message.get("date_unixtime")
+    exact = reading.time(int(unix)) if unix else None
+    if not (shown and exact):
+        return exact or shown
+    offset = shown - exact
     return exact.astimezone(timezone(offset)) if timedelta() < abs(offset) <= _WIDEST_OFFSET else exact

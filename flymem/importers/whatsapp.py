@@ -24,7 +24,7 @@ _TIME = r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d))?"
 _STARTS = [
     re.compile(
         rf"[{_MARKS}]*(?P<open>\[)?[{_MARKS}]*{first}(?P<between>[^\d\n]{{1,16}}){second}"
-        r"(?P<after>[^\d\]\n:]{0,20}?)(?P<close>(?(open)\]|(?:\s[-–]|(?(second):|(?!)))))\s"
+        r"(?P<after>[^\d\]\n:]{0,20}?)(?P<close>(?(open)\]|(?:\s[-–—]|(?(second):|(?!)))))\s"
     )
     for first, second in ((_DATE, _TIME), (_TIME, _DATE))
 ]
@@ -78,7 +78,10 @@ def is_part(name: str) -> bool:
 
 
 def _has_own_folder(chat: Source) -> bool:
-    return chat.stem == "_chat" or chat.path.parent.name.startswith(chat.stem)
+    folder = chat.path.parent.name
+    return folder.startswith(chat.stem) or (
+        chat.stem == "_chat" and bool(re.search(r"WhatsApp|\.zip$", folder))
+    )
 
 
 def read(reading: Reading) -> Iterator[Entry]:
@@ -118,16 +121,16 @@ def _messages(reading: Reading) -> Iterator[tuple[re.Match[str], str]]:
         found = start.re.match(line) if start else _start_of(line)
         if found and (not start or found["close"][-1] == start["close"][-1]):
             if start:
-                yield start, "".join(lines)
-            start, lines, chars, reading.line = found, [line[found.end() :]], len(line), number
+                yield start, "\n".join(lines)
+            start, lines, chars, reading.line = found, [line[found.end() :].rstrip()], len(line), number
         elif start:
-            lines.append(line)
+            lines.append(line.rstrip())
             check_length(chars := chars + len(line), 2 * MAX_TEXT_CHARS, "a message")
         else:
             reading.skip("lines above the first message", bool(line.strip()))
     if not start:
         raise InputError("no line starts with a time as WhatsApp spells it; --format lines reads it as text")
-    yield start, "".join(lines)
+    yield start, "\n".join(lines)
 
 
 def _said(body: str, start: re.Match[str], reading: Reading) -> str:

@@ -1,11 +1,9 @@
 import json
-from contextlib import suppress
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from flymem.errors import FlymemError
 from flymem.evaluation import load_dataset
 from flymem.evaluation.agreement.contexts import read_context_files
 from flymem.evaluation.agreement.judging import parse_ruling
@@ -56,8 +54,8 @@ def saved(folder, value):
 @pytest.mark.parametrize("name", ITEMS)
 @quick
 @given(data=st.data())
-def test_a_damaged_data_set(tmp_path, name, data):
-    with suppress(FlymemError):
+def test_a_damaged_data_set(may_refuse, tmp_path, name, data):
+    with may_refuse():
         (conversation,) = load_dataset(name, saved(tmp_path, data.draw(damaged(ITEMS[name]))))
         turns = {turn.id for turn in conversation.turns}
         assert all(turns.issuperset(question.evidence) for question in conversation.questions)
@@ -65,8 +63,8 @@ def test_a_damaged_data_set(tmp_path, name, data):
 
 @quick
 @given(store=damaged(STORE))
-def test_a_damaged_store(tmp_path, store):
-    with suppress(FlymemError):
+def test_a_damaged_store(may_refuse, tmp_path, store):
+    with may_refuse():
         (conversation,) = load_dataset(saved(tmp_path, store))
         for question in conversation.questions:
             assert {turn.id for turn in conversation.turns[: question.visible]}.issuperset(question.evidence)
@@ -83,26 +81,26 @@ def test_any_evidence_id_names_a_real_turn_or_is_counted(tmp_path, written):
 @quick
 @given(written=DATES)
 @example(written="2024-05-08 13:56 +33")
-def test_any_date(written):
-    with suppress(FlymemError):
+def test_any_date(may_refuse, written):
+    with may_refuse():
         moment = parse_date(written)
         assert moment.utcoffset() is not None if moment else not written.strip()
 
 
 @quick
 @given(line=damaged(CONTEXT))
-def test_a_damaged_context(tmp_path, line):
-    with suppress(FlymemError):
+def test_a_damaged_context(may_refuse, tmp_path, line):
+    with may_refuse():
         assert len(read_context_files([saved(tmp_path, line)])[0].contexts) == 1
 
 
 @quick
 @given(
-    ruling=damaged({"answer_1": "right", "answer_2": "wrong", "same": False}),
+    ruling=damaged({"answer_1": "right", "answer_2": "wrong", "same": False, "reason": "no"}),
     around=spelled_from("{", "}", "[", '"', "```json", "\\", "ok"),
 )
-def test_any_ruling(ruling, around):
-    with suppress(FlymemError):
+def test_any_ruling(may_refuse, ruling, around):
+    with may_refuse():
         *grades, same = parse_ruling(around + json.dumps(ruling) + around)
         assert set(grades) <= {"right", "wrong", "abstains"}
         assert isinstance(same, bool)

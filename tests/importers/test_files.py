@@ -9,6 +9,7 @@ import pytest
 from flymem import json_stream
 from flymem.errors import DataError, InputError, LimitError
 from flymem.importers import import_files
+from tests.importers.conftest import texts
 
 CSV = 'text,speaker,session,at,topic\n"Tea, not coffee",Zoë,s1,2024-12-25T09:30:00,food\n"a\nb",Bo,s1,,\n'
 JSONL = (
@@ -35,10 +36,6 @@ SAVED = {
     "array.json": [json.loads(line) for line in JSONL.splitlines()],
     "zipped.jsonl.gz": gzip.compress(JSONL.encode()),
 }
-
-
-def texts(memory):
-    return [record.text for record in memory.list()]
 
 
 def contents(memory):

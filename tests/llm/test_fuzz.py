@@ -1,5 +1,4 @@
 import json
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -49,7 +48,7 @@ def test_an_address_that_the_client_cannot_use_is_refused(address):
         load_model(f"openai:m@http://{address}")
 
 
-def test_any_reply_is_text_or_an_error():
+def test_any_reply_is_text_or_an_error(may_refuse):
     replies = []
     with Server(lambda _: (200, replies.pop())) as server:
         model = load_model(f"openai:m@{server.url},retries=0")
@@ -58,7 +57,7 @@ def test_any_reply_is_text_or_an_error():
         @given(body=damaged(completion("hi")[1]).map(lambda body: json.dumps(body).encode()) | st.binary())
         def ask(body):
             replies.append(body)
-            with suppress(FlymemError):
+            with may_refuse():
                 assert model("hi").strip()
 
         ask()

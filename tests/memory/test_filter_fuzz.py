@@ -1,10 +1,7 @@
-from contextlib import suppress
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flymem.errors import FlymemError
 from tests.fuzzing import DATES, damaged, json_values, quick
 from tests.memory.helpers import ids, opened
 
@@ -20,19 +17,19 @@ def stocked():
         yield memory
 
 
-def assert_list_and_recall_agree(memory, **filters):
-    with suppress(FlymemError):
+def assert_list_and_recall_agree(may_refuse, memory, **filters):
+    with may_refuse():
         assert sorted(ids(memory.list(**filters))) == sorted(ids(memory.recall("tea", **filters)))
 
 
 @pytest.mark.parametrize("wheres", [json_values(KEYS), damaged(GOOD)], ids=["any", "damaged"])
 @quick
 @given(data=st.data())
-def test_any_where(stocked, wheres, data):
-    assert_list_and_recall_agree(stocked, where=data.draw(wheres))
+def test_any_where(may_refuse, stocked, wheres, data):
+    assert_list_and_recall_agree(may_refuse, stocked, where=data.draw(wheres))
 
 
 @quick
 @given(name=st.sampled_from(["speaker", "session", "kind", "since", "until"]), value=json_values() | DATES)
-def test_any_other_filter(stocked, name, value):
-    assert_list_and_recall_agree(stocked, **{name: value})
+def test_any_other_filter(may_refuse, stocked, name, value):
+    assert_list_and_recall_agree(may_refuse, stocked, **{name: value})
