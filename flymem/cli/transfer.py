@@ -37,7 +37,7 @@ def import_(
     column: Annotated[
         list[str] | None, Option(metavar="FIELD=NAME", help="Where a field is, such as text=Comment.")
     ] = None,
-    dates: Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read 01/02/2024.")] = None,
+    dates: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(help="How to read 01/02/2024.")] = None,
     decimal: Annotated[str | None, Option(metavar="MARK", help="How to read 1,234: . or ,")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="For files not in Unicode: cp1252.")] = None,
     refresh: Annotated[

@@ -9,9 +9,8 @@ from flymem.errors import InputError
 # As R, pandas, Excel and databases write a missing value. Letter case counts, since Nan is a name.
 EMPTY = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", "None", "\\N"}
 _EMPTY_AMONG_NUMBERS = {"-", "–", "—", ".", "na", "none", "#DIV/0!", "#VALUE!"}
-_MOST_DIGITS = (
-    11  # Longer ones are accounts, cards and barcodes. Spreadsheets stop spelling them out there too.
-)
+# Longer runs are accounts, cards and barcodes. With thousands marks it is a quantity, as far as a float goes.
+_MOST_DIGITS, _MOST_GROUPED_DIGITS = 11, 15
 _NUMBERS = {
     mark: re.compile(
         rf"(?P<sign>[-−]?)(?P<whole>0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{other}'’\u00a0\u202f]\d{{3}})+"
@@ -26,7 +25,10 @@ _NUMBERS = {
 def number_in(cell: str, decimal: str) -> int | float | None:
     """None for text, and for a code that has leading zeros or many digits."""
     found = _NUMBERS[decimal].fullmatch(cell)
-    if not found or len(whole := re.sub(r"\D", "", found["whole"])) > _MOST_DIGITS:
+    if not found:
+        return None
+    whole = re.sub(r"\D", "", found["whole"])
+    if len(whole) > (_MOST_DIGITS if whole == found["whole"] else _MOST_GROUPED_DIGITS):
         return None
     sign = "-" if found["sign"] else ""
     number = float(f"{sign}{whole or 0}.{found['fraction'] or 0}{found['power'] or ''}")

@@ -11,7 +11,7 @@ NAME = "chatgpt"
 # ChatGPT marks its widgets with private-use characters. An entity's second item is the name shown.
 _ENTITY = re.compile('\ue200entity\ue202\\["[^"\ue200]*", ?"([^"\ue200]*)"[^\ue200\ue201]*\ue201')
 _WIDGET = re.compile("\ue200[^\ue200\ue201]*\ue201|【[\\d:]+†[^【】]*】|[\ue203-\ue206]")
-_LISTED_MEMORY = re.compile(r"^\d+\. (?:\[(\d{4}-\d\d-\d\d)\]\. )?", re.MULTILINE)
+_LISTED_MEMORY = re.compile(r"^\d+\.\s(?:\[(\d{4}-\d\d-\d\d)\]\.\s)?", re.MULTILINE)
 
 
 def owns(record: Json) -> bool:

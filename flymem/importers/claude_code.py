@@ -12,7 +12,10 @@ NAME = "claude-code"
 
 _KEYS = {"parentUuid", "leafUuid", "isSidechain", "isSnapshotUpdate"}
 _SIDE_FILE = re.compile(r"(^|/)(sessions-index\.json$|[\w-]{36}/(tool-results|subagents|workflows)/)")
-_TAGS = "system-reminder|task-notification|ide_[a-z_]+|(?:local-command|bash)-[a-z]+|command-message"
+_TAGS = (
+    "system-reminder|task-notification|command-message|ide_(?:opened_file|selection|diagnostics)"
+    "|(?:local-command|bash)-(?:input|stdout|stderr|caveat)"
+)
 _INSERTED = re.compile(rf"(?:^|(?<=>))[ \t]{{0,40}}<({_TAGS})>(?:(?!<\1>).)*?</\1>", re.DOTALL | re.MULTILINE)
 _COMMAND = re.compile(
     r"<command-name>([^<]*)</command-name>\s*+(?:<command-args>(.*)</command-args>)?", re.DOTALL
@@ -21,7 +24,8 @@ _INTERRUPTED = re.compile(r"\[Request interrupted by user[\w ]*\]")
 # What the user types in answer to a question or to a request for permission comes back as a tool's result.
 _ANSWER = re.compile(
     r"The user doesn.t want to proceed.{0,400}?the user said:\n(.+)"
-    r"|User has answered your questions?: (.+)\. You can now continue",
+    r"|(?:User has answered your question[s()]*|Your questions have been answered): "
+    r"(.+)\. You can now continue",
     re.DOTALL,
 )
 

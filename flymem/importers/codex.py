@@ -1,6 +1,7 @@
-"""Codex's rollout files: a log of what was sent to the model, which its events then repeat for the screen."""
+"""Codex's rollout files: a log of items for the model and events for the screen. Most messages are both."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from flymem.importers.source import Glance
 NAME = "codex"
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context")
+_ROLE_OF_EVENT = {"user_message": "user", "agent_message": "assistant"}
 _INSERTED = re.compile(
     r"# AGENTS\.md instructions.*|</?image\b[^>]*>"
     r"|<(environment_context|\w*_instructions|turn_aborted|user_shell_command|user_action|skill"
@@ -36,6 +38,7 @@ def _is_early_header(line: Json) -> bool:
 def read(reading: Reading) -> Iterator[Entry]:
     header: Json = {}
     metadata, id, at = {"source": NAME}, "", None
+    unpaired: Counter[str] = Counter()  # by role: how many more items than events there have been
     with reading.json(GROWING) as stream:
         for line in reading.logged(stream):
             item = line.get("payload", line)
@@ -43,20 +46,34 @@ def read(reading: Reading) -> Iterator[Entry]:
                 # A fork copies its parent's lines, header and all, so what they share gets the same ids.
                 header, id, at = header or item, item["id"], reading.time(item.get("timestamp"))
                 metadata = {"source": NAME} | ({"project": header["cwd"]} if header.get("cwd") else {})
-            if line.get("type") not in ("response_item", "message") or item["type"] != "message":
+            is_event = line.get("type") == "event_msg"
+            role = _role(item, is_event)
+            if not role:
                 reading.skip("lines that are not messages")
             elif isinstance(header.get("source"), dict) and "subagent" in header["source"]:
                 reading.skip("messages of subagents")
-            elif text := _said(item, reading):
+            elif is_event and unpaired[role] > 0:
+                unpaired[role] -= 1
+                reading.skip("messages that are logged twice")
+            elif text := _said(role, [{"text": item["message"]}] if is_event else item["content"], reading):
+                unpaired[role] += -1 if is_event else 1
+                if not is_event and unpaired[role] <= 0:
+                    reading.skip("messages that are logged twice")
+                    continue
                 # Messages have no ids, but the log only grows, so those before one tell it from its like.
                 id, at = hashed_id(NAME, id, text), reading.time(line.get("timestamp")) or at
                 yield Entry(
-                    text, id, item["role"], header.get("id") or reading.source.stem, at, metadata, hashed=True
+                    text, id, role, header.get("id") or reading.source.stem, at, metadata, hashed=True
                 )
 
 
-def _said(message: Json, reading: Reading) -> str:
-    role, content = message["role"], message["content"]
+def _role(item: Json, is_event: bool) -> str | None:
+    if is_event:
+        return _ROLE_OF_EVENT.get(item["type"])
+    return item["role"] if item.get("type") == "message" else None
+
+
+def _said(role: str, content: Any, reading: Reading) -> str:
     if role in MACHINE_ROLES:
         reading.skip(f"{MACHINE_ROLES[role]} messages")
         return ""

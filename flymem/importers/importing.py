@@ -258,8 +258,8 @@ def _item(entry: Entry, id: str | None) -> Any:
 def _check_options(format: str | None, encoding: str | None, dates: str | None, shared: Shared) -> None:
     if format is not None and format not in FORMATS:
         raise InputError(f"no format is called {format!r}; the formats are {', '.join(FORMATS)}")
-    if dates not in (None, "dmy", "mdy"):
-        raise InputError(f"dates are read as dmy or mdy, not {dates!r}")
+    if dates not in (None, "dmy", "mdy", "ymd"):
+        raise InputError(f"dates are read as dmy, mdy or ymd, not {dates!r}")
     if shared.decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark is a point or a comma, not {shared.decimal!r}")
     if unknown := shared.columns.keys() - FIELD_NAMES.keys():

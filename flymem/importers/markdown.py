@@ -14,7 +14,7 @@ from flymem.memory.limits import MAX_TEXT_CHARS
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-_PARSED_AT_ONCE = 2**18
+_PARSED_AT_ONCE = 2**16
 _LONGEST_LEAD_IN = 200
 _BULLET = re.compile(r"\A\s*([-*+]|\d{1,3}[.)])(\s+|$)")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")

@@ -26,7 +26,7 @@ def _entity(entity: Json, reading: Reading) -> Iterator[Entry]:
     name, kind, observations = entity["name"], entity["entityType"], entity.get("observations") or []
     if not isinstance(observations, list):
         raise InputError(f"observations must be a list, not {type(observations).__name__}")
-    subject = storable(f"{name} ({kind})" if kind else name)
+    subject = storable(name + (f" ({kind})" if kind else ""))
     check_length(len(subject), MAX_TITLE_CHARS, "an entity's name")
     metadata = {"source": NAME, "entity": name, "entity_type": kind}
     said = [text for observation in observations if (text := text_of(observation, reading))]

@@ -8,7 +8,7 @@ from dateutil import parser
 
 from flymem.errors import InputError
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _RUN_TOGETHER = re.compile(r"(19|20)\d{6}(\d{6})?")  # 20240508, 20240508135600
@@ -25,7 +25,7 @@ class TimeReader:
     """Reads one file's times, learning from dates such as 25/12/2024 how to read 01/02/2024."""
 
     def __init__(self, order: DateOrder | None = None) -> None:
-        self.order = order
+        self.order = self.given = order
         self.guessed = False  # whether a date was read before the order was known
         self.first_ambiguous: tuple[int, str] | None = None
 
@@ -52,11 +52,11 @@ class TimeReader:
         try:
             return datetime.fromisoformat(text)
         except ValueError:
-            return _from_words(text, self.is_day_first(text, line))
+            return _from_words(text, self.is_day_first(text, line), self.order == "ymd")
 
     def is_day_first(self, text: str, line: int) -> bool:
         match = _DAY_AND_MONTH.search(text)
-        if not match:
+        if not match or self.order == "ymd":
             return False
         first, second = int(match[1]), int(match[3])
         if first > 12 or second > 12:
@@ -80,12 +80,12 @@ def _from_number(number: float) -> datetime:
     return datetime.fromtimestamp(number / 1000 if number >= _FIRST_UNIX_MILLISECOND else number, UTC)
 
 
-def _from_words(text: str, day_first: bool) -> datetime:
+def _from_words(text: str, day_first: bool, year_first: bool = False) -> datetime:
     # dateutil reads "GMT+2" the POSIX way, as two hours behind. People mean ahead.
     text = _NAME_BEFORE_OFFSET.sub("", text)
     # It also fills a missing year, month or day from `default`, which two defaults reveal.
     one, other = (
-        parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
+        parser.parse(text, default=default, dayfirst=day_first, yearfirst=year_first, tzinfos=_zone)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
     )
     if one != other:

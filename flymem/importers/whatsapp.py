@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import pairwise
 
 from flymem.errors import InputError
 from flymem.importers.limits import check_length
@@ -23,7 +24,7 @@ _DATE = r"(?P<date>\d{1,4}\u200f?(?P<sign>[/.-]) ?\d{1,2}\u200f?(?P=sign) ?\d{1,
 _TIME = r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d))?"
 _STARTS = [
     re.compile(
-        rf"[{_MARKS}]*(?P<open>\[)?[{_MARKS}]*{first}(?P<between>[^\d\n]{{1,16}}){second}"
+        rf"[{_MARKS}]*+(?P<open>\[)?[{_MARKS}]*+{first}(?P<between>[^\d\n]{{1,16}}){second}"
         r"(?P<after>[^\d\]\n:]{0,20}?)(?P<close>(?(open)\]|(?:\s[-–—]|(?(second):|(?!)))))\s"
     )
     for first, second in ((_DATE, _TIME), (_TIME, _DATE))
@@ -91,6 +92,7 @@ def read(reading: Reading) -> Iterator[Entry]:
     metadata = {"source": NAME}
     date, day = "", (0, 0, 0)
     repeats: Counter[str] = Counter()
+    days = []
     for start, body in _messages(reading):
         sender = _SENDER.match(body)
         if not sender:
@@ -99,6 +101,7 @@ def read(reading: Reading) -> Iterator[Entry]:
             try:
                 if start["date"] != date:
                     date, day, repeats = start["date"], _day(start, reading), Counter()
+                    days.append(day)
                 at = datetime(*day, _hour(start), int(start["minute"]), int(start["second"] or 0), tzinfo=UTC)
             except ValueError as error:
                 raise InputError(f"cannot read the time in {start[0]!r} ({error})") from error
@@ -108,6 +111,10 @@ def read(reading: Reading) -> Iterator[Entry]:
             repeats[id] += 1
             id = f"{id}-{repeats[id]}" if repeats[id] > 1 else id
             yield Entry(text, id, speaker, chat, at, metadata, hashed=True)
+    # 25-03-14, 25-03-15 and so on would pass for the 25th of March in one year after another.
+    leaps = sum((a[2] == b[2] and a[0] != b[0]) - (a[0] == b[0]) for a, b in pairwise(days))
+    if leaps > 0 and not reading.times.given and not re.search(r"\d{4}", date):
+        raise InputError(f"{date!r} may start with the year; give --dates ymd or --dates dmy")
 
 
 def _start_of(line: str) -> re.Match[str] | None:
@@ -161,7 +168,8 @@ def _unmarked(text: str) -> str:
 
 def _day(start: re.Match[str], reading: Reading) -> tuple[int, int, int]:
     first, second, third = map(int, re.findall(r"\d+", start["date"]))
-    if first > 31 or "오" in start["between"]:  # Korean has the year first even when it is short.
+    # Korean has the year first even when it is short.
+    if first > 31 or "오" in start["between"] or reading.times.order == "ymd":
         year, month, day = first, second, third
     elif reading.times.is_day_first(
         start["sign"].join(f"{n:02}" for n in (first, second, third)), reading.line

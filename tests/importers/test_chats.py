@@ -44,6 +44,7 @@ def test_whatsapp_in_many_spellings(store, write, start):
         ("01/02/2025, 09:00 - Nora: hi\n", "line 1: .*--dates"),
         ("14/03/2025, 9:00 sabah - Nora: hi\n", "morning or afternoon"),
         ("14/03/2025, 09:00 - Nora: hi\n31/04/2025, 09:00 - Nora: hi\n", "line 2: cannot read the time"),
+        ("25-03-14 09:00 - Nora: hi\n25-03-15 09:00 - Nora: hi\n", "--dates ymd"),
         ("14 mars 2025, 09:00 - Nora: hi\n", "--format lines"),
         ("14/03/2025, 09:00 - Nora: <Media omitted>\n", r"every record was left out: attachments \(1\)"),
     ],
@@ -51,6 +52,12 @@ def test_whatsapp_in_many_spellings(store, write, start):
 def test_whatsapp_that_cannot_be_read_for_sure_is_refused(store, write, content, message):
     with pytest.raises(DataError, match=message):
         import_files(store, write("WhatsApp Chat with Nora.txt", content))
+
+
+def test_a_short_year_can_be_said_to_come_first(store, write):
+    paths = [write("a.txt", "25-03-14 09:00 - Nora: hi"), write("b.csv", "text,date\nhi,25/03/14")]
+    import_files(store, paths, dates="ymd")
+    assert [f"{record.at:%F}" for record in store.list()] == ["2025-03-14"] * 2
 
 
 def test_a_later_whatsapp_export_under_another_name_adds_only_what_is_new(store, write):
@@ -105,6 +112,18 @@ def test_a_resumed_or_forked_session_does_not_repeat_its_parent(store, write):
         store, [write("b.jsonl", claude.replace("5b1f0c52", "ffffffff")), write("c.jsonl", fork)]
     )
     assert (report.added, store.list()[-1].session) == (1, "c2")
+
+
+def test_codex_gives_a_message_once_whether_it_is_an_item_an_event_or_both(store, write):
+    def item(text):
+        return {"type": "response_item", "payload": {"type": "message", "role": "assistant", "content": text}}
+
+    def event(text):
+        return {"type": "event_msg", "payload": {"type": "agent_message", "message": text}}
+
+    lines = [item("a"), event("a"), event("b"), event("c"), item("b"), item("c"), event("d")]
+    import_files(store, write("rollout.jsonl", "\n".join(map(json.dumps, lines))))
+    assert texts(store) == ["a", "b", "c", "d"]
 
 
 def test_an_early_codex_rollout_has_bare_items(store, write):

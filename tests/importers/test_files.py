@@ -95,7 +95,7 @@ def test_limits_and_options_are_checked(memory, write):
         import_files(memory, write("deep.json", "[" * 100_000))
     with pytest.raises(LimitError, match="line 2"):
         import_files(memory, write("long.txt", "ok\n" + "x" * 1_000_001))
-    for option in ({"format": "pdf"}, {"encoding": "hex"}, {"columns": {"colour": "x"}}, {"dates": "ymd"}):
+    for option in ({"format": "pdf"}, {"encoding": "hex"}, {"columns": {"colour": "x"}}, {"dates": "myd"}):
         with pytest.raises(InputError):
             import_files(memory, write("a.txt", "ok"), **option)
 

@@ -106,7 +106,10 @@ SKIPPED = {
         **{"lines that are not messages": 3, "texts that the program inserted": 7, OTHERS: 2},
         **{"messages with no text": 2, "parts that are not text": 1, "messages of subagents": 1},
     },
-    "codex": {"lines that are not messages": 4, "system messages": 1, "texts that the program inserted": 3},
+    "codex": {
+        **{"lines that are not messages": 3, "system messages": 1},
+        **{"texts that the program inserted": 3, "messages that are logged twice": 1},
+    },
     f"{CHAT}.txt": {"service messages": 2, "attachments": 2, "deleted messages": 1},
     GROUP: {"service messages": 1, "attachments": 2, OTHERS: 1},
     "telegram": {"service messages": 1, "attachments": 2, OTHERS: 1},
