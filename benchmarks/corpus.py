@@ -18,7 +18,7 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n+")
 
 
 def sentences(data: str | Path, count: int) -> list[str]:
-    """From a LongMemEval file, or from a folder that also holds LifeBench and RealMem.
+    """From a LongMemEval file, a JSON Lines file of stores, or a folder with LifeBench and RealMem too.
 
     Those of 30 to 160 characters come first, and then those of 15 to 400. The three sets have 795,000 such,
     after which come pairs of short sentences that follow each other.
@@ -27,6 +27,12 @@ def sentences(data: str | Path, count: int) -> list[str]:
     if len(found) < count:
         raise SystemExit(f"{data} holds {len(found):,} distinct sentences, and {count:,} are needed")
     return found
+
+
+def questions(data: Path) -> list[str]:
+    """The distinct questions of the sets in the file's folder, or in the folder itself."""
+    stores = _conversations(data if data.is_dir() else data.parent)
+    return sorted({question.text for store in stores for question in store.questions})
 
 
 def embedded(data: str | Path, count: int, model: str = DEFAULT_MODEL) -> tuple[list[str], Floats]:
@@ -53,6 +59,9 @@ def _distinct_sentences(data: Path) -> Iterator[str]:
 
 
 def _conversations(data: Path) -> Iterator[Conversation]:
+    if data.is_file() and ".jsonl" in data.suffixes:
+        yield from load_dataset(data)
+        return
     for file in files_of("longmemeval", data) if data.is_dir() else [data]:
         yield from load_dataset("longmemeval", file, all_turns=True)
     for name in ("lifebench", "realmem") if data.is_dir() else ():

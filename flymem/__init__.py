@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from flymem.embedders import load_embedder
     from flymem.errors import FlymemError
     from flymem.memory import Memory
-    from flymem.retrievers import Retriever, make_retriever
+    from flymem.retrievers import Retriever, load_retriever, make_retriever
     from flymem.upkeep import dream, learn, reflect
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "dream",
     "learn",
     "load_embedder",
+    "load_retriever",
     "make_retriever",
     "reflect",
 ]
@@ -31,7 +32,7 @@ __getattr__ = lazy_exports(
         "flymem.embedders": ["load_embedder"],
         "flymem.errors": ["FlymemError"],
         "flymem.memory": ["Memory"],
-        "flymem.retrievers": ["Retriever", "make_retriever"],
+        "flymem.retrievers": ["Retriever", "load_retriever", "make_retriever"],
         "flymem.upkeep": ["dream", "learn", "reflect"],
     }
 )

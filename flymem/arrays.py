@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,24 @@ Floats = NDArray[np.float32]
 Ids = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+State = dict[str, Any]
+"""What an object saves: arrays, whatever JSON holds, and other states."""
+
+_NUMBERS = float, int, np.floating, np.integer
 
 
 def positive_int(value: Any, name: str) -> int:
+    if type(value) is int and value > 0:  # Every search comes this way.
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__") or value <= 0:
         raise InputError(f"{name} must be a positive whole number, not {value!r}")
     return operator.index(value)
+
+
+def positive_number(value: Any, name: str) -> float:
+    if type(value) is bool or not isinstance(value, _NUMBERS) or not value > 0:
+        raise InputError(f"{name} must be a number above zero, not {value!r}")
+    return float(value)
 
 
 def as_ids(values: ArrayLike, name: str = "ids") -> Ids:
@@ -35,8 +47,13 @@ def shaped(values: ArrayLike, dim: int | None = None) -> NDArray[Any]:
         matrix = np.asarray(values)
     except ValueError as error:
         raise InputError(f"vectors must be rows of equal length: {error}") from error
+    except (TypeError, RuntimeError) as error:
+        advice = "for a torch tensor, pass `tensor.detach().float().cpu()`"
+        raise InputError(f"numpy cannot read the vectors ({error}): {advice}") from error
     if matrix.dtype.kind not in "fiub":
-        raise InputError(f"vectors must hold real numbers, not {matrix.dtype}")
+        if not np.can_cast(matrix.dtype, np.float32):  # It can for the bfloat16 of JAX and ml_dtypes.
+            raise InputError(f"vectors must hold real numbers, not {matrix.dtype}")
+        matrix = matrix.astype(np.float32)
     if matrix.ndim != 2 or matrix.shape[1] == 0:
         raise InputError(f"vectors must have the shape (count, dimension), not {matrix.shape}")
     if dim is not None and matrix.shape[1] != dim:
@@ -56,6 +73,33 @@ def as_texts(values: Iterable[str]) -> list[str]:
         if not isinstance(text, str):
             raise InputError(f"text {position} must be a string, not {type(text).__name__}")
     return texts
+
+
+def saved_array(
+    state: Mapping[str, Any], name: str, dtype: DTypeLike, *shape: int | None, below: int | None = None
+) -> NDArray[Any]:
+    """An array from a file, if it has this type and shape, and its values run from 0 to under `below`.
+
+    `None` in the shape allows any length.
+    """
+    array = state[name]
+    if not (
+        isinstance(array, np.ndarray)
+        and (array.dtype, array.ndim) == (dtype, len(shape))
+        and all(wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True))
+    ):
+        raise ValueError(f"its array {name!r} has the wrong type or shape")
+    if below is not None and array.size and not 0 <= array.min() <= array.max() < below:
+        raise ValueError(f"its array {name!r} holds a value out of range")
+    return array
+
+
+def saved_starts(state: Mapping[str, Any], name: str, runs: int, entries: int) -> Ids:
+    """The same for where each run of entries starts, and the last one stops."""
+    starts = saved_array(state, name, np.int64, runs + 1, below=entries + 1)
+    if starts[0] or starts[-1] != entries or (starts[1:] < starts[:-1]).any():
+        raise ValueError(f"its array {name!r} is out of order")
+    return starts
 
 
 def unusable_vector(matrix: NDArray[Any], row: int) -> InputError:

@@ -12,8 +12,8 @@ from flymem.errors import InputError
 commands = typer.Typer()
 
 _METHODS = (
-    "memory, memory-N, dense, bm25, fusion, windowed-bm25, flyhash-N, simhash-N, compact-N, hnsw or "
-    "rabitq-N. Repeat for more."
+    "memory, memory-N, dense, bm25, fusion, windowed-bm25, flyhash-N, flyhash-N-of-UNITS, simhash-N, "
+    "compact-N, partitioned-N, hnsw or rabitq-N. Repeat for more."
 )
 
 _DEFAULT_METHODS = "for a file, memory and the plain baselines; else the paper's grid, compact, baselines"

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flymem.arrays import Bytes, Floats, Ids, as_matrix, positive_int, shaped, unusable_vector
+from flymem.arrays import Bytes, Floats, Ids, State, as_matrix, positive_int, shaped, unusable_vector
 from flymem.errors import InputError, LimitError
 
 MAX_DIM = 16_384
@@ -44,6 +44,13 @@ class CodeIndex(CodeSearch):
 
     @abstractmethod
     def append(self, codes: Bytes) -> None: ...
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def restore(self, state: State, count: int) -> None:
+        """Take on the state of an index of `count` codes, in place of none, and keep its arrays."""
 
     @property
     def lookup_bytes(self) -> int:
@@ -82,7 +89,8 @@ class Codec(ABC):
 
     @classmethod
     @abstractmethod
-    def from_state(cls, size: int, state: Mapping[str, NDArray[Any]]) -> Self: ...
+    def from_state(cls, size: int, state: Mapping[str, NDArray[Any]]) -> Self:
+        """Raises `ValueError` for a state that would lead a kernel out of bounds."""
 
     @property
     def nbytes(self) -> int:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from flymem.arrays import Bytes, Floats, Ids, with_room
+from flymem.arrays import Bytes, Floats, Ids, State, saved_array, with_room
 from flymem.codes import block_scan
 from flymem.codes.base import Codec, CodeIndex, CodeSearch
-from flymem.codes.block_scan import Rough
+from flymem.codes.block_scan import Owners, Rough
 from flymem.codes.blocks import addresses_of, heads_and_tails
 from flymem.codes.probes import gather_codes, round_probes, score_rows
 from flymem.kernels.lookup import has_six_bit_shuffle
@@ -18,6 +18,7 @@ from flymem.threads import in_parallel, split
 
 _NO_BLOCKS = np.empty((0, 2), np.int64)
 _QUERIES_AT_ONCE = 64
+SPARE_TAILS = 7  # The scan reads the last tail as whole words.
 _BYTES_WORTH_A_THREAD = 4 << 20  # Waking a thread costs about as much as scanning this.
 
 
@@ -48,6 +49,8 @@ class BlockCodec(Codec):
 class BlockSearch(CodeSearch):
     """Codes in blocks that lie anywhere. `blocks` has the addresses of each one's heads and tails."""
 
+    _owners: Owners = np.empty(0, np.int32)
+
     def __init__(self, codec: BlockCodec, blocks: Ids) -> None:
         self._codec, self._blocks = codec, blocks
         self._shape = codec.anchor_count, codec.head_bytes, codec.code_bytes - codec.head_bytes
@@ -59,11 +62,16 @@ class BlockSearch(CodeSearch):
     def nbytes(self) -> int:
         return self._blocks.nbytes
 
+    def _slots_of(self, rows: Ids) -> Ids:
+        return rows
+
     def codes(self, rows: Ids) -> Bytes:
-        return gather_codes(self._blocks, self._shape, rows)
+        return gather_codes(self._blocks, self._shape, self._slots_of(rows), rows)
 
     def scores(self, queries: Floats, rows: Ids) -> Floats:
-        scores = score_rows(self._blocks, self._shape, self._codec.probes(queries), rows)
+        scores = score_rows(
+            self._blocks, self._shape, self._codec.probes(queries), self._slots_of(rows), rows
+        )
         self._codec.to_cosines(scores)
         return scores
 
@@ -73,7 +81,7 @@ class BlockSearch(CodeSearch):
         if len(queries) > _QUERIES_AT_ONCE:
             for start in range(0, len(queries), _QUERIES_AT_ONCE):
                 some = slice(start, start + _QUERIES_AT_ONCE)
-                self.search(queries[some], ids, mask, best_ids[some], best_scores[some], threads)
+                BlockSearch.search(self, queries[some], ids, mask, best_ids[some], best_scores[some], threads)
             return
         codec = self._codec
         probes, shortlist = codec.probes(queries), codec.shortlist(best_ids.shape[1])
@@ -82,6 +90,7 @@ class BlockSearch(CodeSearch):
         block_scan.rescore(
             self._blocks,
             self._shape,
+            self._owners,
             ids,
             mask,
             probes,
@@ -116,7 +125,7 @@ class BlockIndex(BlockSearch, CodeIndex):
         super().__init__(codec, _NO_BLOCKS)
         self._count = 0
         self._heads: Bytes = np.zeros((0, codec.head_bytes, 64), np.uint8)
-        self._tails: Bytes = np.zeros((0, codec.code_bytes - codec.head_bytes), np.uint8)
+        self._tails: Bytes = np.zeros((SPARE_TAILS, codec.code_bytes - codec.head_bytes), np.uint8)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy's arrays lie elsewhere."""
@@ -127,11 +136,19 @@ class BlockIndex(BlockSearch, CodeIndex):
     def nbytes(self) -> int:
         return self._heads.nbytes + self._tails.nbytes + self._blocks.nbytes
 
+    def state(self) -> State:
+        return {"heads": self._heads[: len(self._blocks)], "tails": self._tails[: self._count + SPARE_TAILS]}
+
+    def restore(self, state: State, count: int) -> None:
+        self._heads = saved_array(state, "heads", np.uint8, (count + 63) // 64, *self._heads.shape[1:])
+        self._tails = saved_array(state, "tails", np.uint8, count + SPARE_TAILS, self._tails.shape[1])
+        self._blocks, self._count = addresses_of(self._heads, self._tails), count
+
     def append(self, codes: Bytes) -> None:
         first, stop, width = self._count, self._count + len(codes), self._codec.head_bytes
         count = (stop + 63) // 64
         heads = with_room(self._heads, count)
-        tails = with_room(self._tails, stop + 7)  # The scan reads the last tail as whole words.
+        tails = with_room(self._tails, stop + SPARE_TAILS)
         rows = np.arange(first, stop)
         heads[rows >> 6, :, rows & 63], tails[first:stop] = codes[:, :width], codes[:, width:]
         moved = heads is not self._heads or tails is not self._tails or count > len(self._blocks)

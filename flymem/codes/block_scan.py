@@ -26,7 +26,7 @@ from flymem.arrays import Bytes, Floats, Ids
 from flymem.codes.probes import GROUP, Shape, exact_score, head_of, tail_of
 from flymem.kernels import top_k
 from flymem.kernels.addresses import bytes_at
-from flymem.kernels.jit import inlined, kernel, signed
+from flymem.kernels.jit import inlined, kernel, signed, step
 from flymem.kernels.lookup import for_each, look_up, look_up_sixes, spread
 from flymem.kernels.simd import (
     bits,
@@ -46,6 +46,8 @@ from flymem.kernels.simd import (
 from flymem.kernels.vector_type import Vector
 
 Rough = NDArray[np.uint16]
+Owners = NDArray[np.int32]
+"""The row of the head in each slot of the blocks. It is empty where every head is in the slot of its row."""
 
 _TILE_BYTES = 1 << 18  # A batch rereads this much from the level 2 cache.
 _DOUBT = 0.12  # The share of the top k that the shortlist's weaker half may be expected to hold.
@@ -54,7 +56,7 @@ _LONGEST = 32  # How many times longer a shortlist may grow.
 
 
 @inlined
-def _rough_scores(
+def rough_scores(
     blocks: Ids,
     shape: Shape,
     block: int,
@@ -99,12 +101,23 @@ def _rough_scores(
 
 
 @inlined
+def any_allowed(mask: Bytes, block: int) -> bool:
+    return bool(bits(load(mask, 8 * block, 8) > 0))
+
+
+@inlined
+def allowed_only(mask: Bytes, block: int, scores: Vector) -> Vector:
+    """Zero for the others. The mask is loaded late: to keep one across a loop, AVX2 takes it apart."""
+    return where(load_mask(mask, 8 * block, 64), scores, 0)
+
+
+@inlined
 def _second_next(mask: Bytes, block: int, stop: int) -> int:
     """The block worth fetching now: the second after this one that has an allowed code."""
     found = 0
     while found < 2 and block + 1 < stop:
         block += 1
-        found += bits(load_mask(mask, 8 * block, 64)) != 0
+        found += any_allowed(mask, block)
     return block
 
 
@@ -126,34 +139,31 @@ def block_maxima(
         end = min(start + tile, stop)
         for query in range(0, in_fours, 4):
             for block in range(start, end):
-                allowed = load_mask(mask, 8 * block, 64)
-                if bits(allowed):
+                if any_allowed(mask, block):
                     four = (query, query + 1, query + 2, query + 3)
-                    scores = _rough_scores(blocks, shape, block, block, tables, weights, four)
-                    maxima[query, block] = largest(where(allowed, part(scores, 0, 64), 0))
-                    maxima[query + 1, block] = largest(where(allowed, part(scores, 1, 64), 0))
-                    maxima[query + 2, block] = largest(where(allowed, part(scores, 2, 64), 0))
-                    maxima[query + 3, block] = largest(where(allowed, part(scores, 3, 64), 0))
+                    scores = rough_scores(blocks, shape, block, block, tables, weights, four)
+                    maxima[query, block] = largest(allowed_only(mask, block, part(scores, 0, 64)))
+                    maxima[query + 1, block] = largest(allowed_only(mask, block, part(scores, 1, 64)))
+                    maxima[query + 2, block] = largest(allowed_only(mask, block, part(scores, 2, 64)))
+                    maxima[query + 3, block] = largest(allowed_only(mask, block, part(scores, 3, 64)))
         for query in range(in_fours, len(tables)):
             for block in range(start, end):
-                allowed = load_mask(mask, 8 * block, 64)
-                if bits(allowed):
+                if any_allowed(mask, block):
                     following = _second_next(mask, block, stop)
-                    single = _rough_scores(blocks, shape, block, following, tables, weights, (query,))
-                    maxima[query, block] = largest(where(allowed, single, 0))
+                    single = rough_scores(blocks, shape, block, following, tables, weights, (query,))
+                    maxima[query, block] = largest(allowed_only(mask, block, single))
 
 
 @inlined
-def _nth_largest(values: Rough, count: int, nth: int, low: int) -> int:
+def nth_largest(values: Rough, count: int, nth: int, low: int) -> int:
     """A bar that just the `nth` largest and their ties reach, or else `low`. `count` is a multiple of 64."""
     highest = splat(np.uint16(0), 64)
     for at in range(0, count, 64):
         highest = where(load(values, at, 64) > highest, load(values, at, 64), highest)
     high = signed(largest(highest))
     while low < high:
-        trial, reaching = (low + high + 1) >> 1, 0
-        for at in range(0, count, 64):
-            reaching += count_bits(bits(load(values, at, 64) >= trial))
+        trial = (low + high + 1) >> 1
+        reaching = count_reaching(values[:count], trial)
         if reaching == nth:
             return trial
         low, high = (trial, high) if reaching > nth else (low, trial - 1)
@@ -161,7 +171,15 @@ def _nth_largest(values: Rough, count: int, nth: int, low: int) -> int:
 
 
 @inlined
-def _places_reaching(values: Rough, count: int, bar: int, places: Ids) -> int:
+def count_reaching(values: Rough, bar: int) -> int:
+    count = 0
+    for at in range(0, len(values), 64):
+        count += count_bits(bits(load(values, at, 64) >= bar))
+    return count
+
+
+@inlined
+def places_reaching(values: Rough, count: int, bar: int, places: Ids) -> int:
     found = 0
     for at in range(0, count, 64):
         passing = bits(load(values, at, 64) >= bar)
@@ -176,6 +194,7 @@ def _places_reaching(values: Rough, count: int, bar: int, places: Ids) -> int:
 def rescore(
     blocks: Ids,
     shape: Shape,
+    owners: Owners,
     ids: Ids,
     mask: Bytes,
     probes: Floats,
@@ -186,45 +205,86 @@ def rescore(
     best_ids: Ids,
     best_scores: Floats,
 ) -> None:
-    """Score the `shortlist` best codes by rough score, and any that tie with them, in full.
-
-    Where the shortlist's weaker half still competes for the top k, it is made longer.
-    """
-    chosen, k = np.empty(maxima.shape[1], np.int64), best_ids.shape[1]
-    rough, listed, rows = np.empty(0, np.uint16), np.empty(64, np.uint16), np.empty(0, np.int64)
+    """Find each query's shortlist in the blocks with the highest maxima, and the top k in that."""
+    chosen = np.empty(maxima.shape[1], np.int64)
     for query in range(len(probes)):
-        top_ids, top_scores, wanted = best_ids[query], best_scores[query], shortlist
-        while True:
-            bar = _nth_largest(maxima[query], maxima.shape[1], wanted, signed(1))
-            count = 64 * _places_reaching(maxima[query], maxima.shape[1], bar, chosen)
-            if len(rough) < count:
-                rough, listed, rows = (
-                    np.empty(count, np.uint16),
-                    np.empty(count + 64, np.uint16),
-                    np.empty(count, np.int64),
-                )
-            for place in range(count >> 6):
-                following = chosen[min(place + 1, (count >> 6) - 1)]
-                scores = _rough_scores(blocks, shape, chosen[place], following, tables, weights, (query,))
-                store(rough, 64 * place, where(load_mask(mask, 8 * chosen[place], 64), scores, 0))
-            bar = _nth_largest(rough, count, wanted, bar)
-            found = _places_reaching(rough, count, bar, rows)
-            for place in range(found):
-                listed[place], rows[place] = (
-                    rough[rows[place]],
-                    64 * chosen[rows[place] >> 6] + (rows[place] & 63),
-                )
-                prefetch(ids, rows[place])
-                for byte in range(0, shape[2] + 63 if shape[2] else 0, 64):
-                    prefetch(bytes_at(*tail_of(blocks, shape, rows[place])), min(byte, shape[2] - 1))
-            doubt = _score_in_full(
-                blocks, shape, ids, probes[query], rows[:found], listed, top_ids, top_scores
+        wanted = shortlist
+        while wanted:
+            bar = nth_largest(maxima[query], maxima.shape[1], wanted, signed(1))
+            count = places_reaching(maxima[query], maxima.shape[1], bar, chosen)
+            rough = np.empty(64 * count, np.uint16)
+            for place in range(count):
+                following = chosen[min(place + 1, count - 1)]
+                scores = rough_scores(blocks, shape, chosen[place], following, tables, weights, (query,))
+                store(rough, 64 * place, allowed_only(mask, chosen[place], scores))
+            best = best_ids[query], best_scores[query]
+            wanted = score_shortlist(
+                blocks, shape, owners, ids, probes[query], chosen, rough, bar, wanted, shortlist, best
             )
-            bearable = k * (_DOUBT if wanted == shortlist else _RENEWED_DOUBT)
-            if shortlist == k or found < wanted or doubt < bearable or wanted >= _LONGEST * shortlist:
-                break
-            wanted *= 2
-        top_k.finish(top_ids, top_scores)
+
+
+@step
+def score_shortlist(
+    blocks: Ids,
+    shape: Shape,
+    owners: Owners,
+    ids: Ids,
+    probe: Floats,
+    chosen: Ids,
+    rough: Rough,
+    bar: int,
+    wanted: int,
+    usual: int,
+    best: tuple[Ids, Floats],
+) -> int:
+    """Score in full the `wanted` best codes of the chosen blocks, and any that tie with them, into `best`.
+
+    `rough` has those blocks' rough scores, and the wanted ones reach `bar`. Returns 0, or a greater number
+    to want if the shortlist's weaker half still competes for the top k. The `usual` number is the first.
+    """
+    (top_ids, top_scores), slots = best, np.empty(len(rough), np.int64)
+    reaching = places_reaching(
+        rough, len(rough), bar if bar > 1 else nth_largest(rough, len(rough), wanted, bar), slots
+    )
+    listed, found = np.zeros(reaching + 64, np.uint16), 0
+    for place in range(reaching):
+        listed[place] = rough[slots[place]]
+    bar = nth_largest(listed, (reaching + 63) // 64 * 64, wanted, bar)
+    for place in range(reaching):
+        listed[found], slots[found] = listed[place], 64 * chosen[slots[place] >> 6] + (slots[place] & 63)
+        found += listed[found] >= bar
+    rows = _distinct_rows(owners, slots[:found], listed) if len(owners) else slots[:found]
+    for row in rows:
+        prefetch(ids, row)
+        for byte in range(0, shape[2] + 63 if shape[2] else 0, 64):
+            prefetch(bytes_at(*tail_of(blocks, shape, row)), min(byte, shape[2] - 1))
+    doubt, k = (
+        _score_in_full(blocks, shape, ids, probe, slots, rows, listed, top_ids, top_scores),
+        len(top_ids),
+    )
+    top_k.finish(top_ids, top_scores)
+    bearable = k * (_DOUBT if wanted == usual else _RENEWED_DOUBT)
+    return 0 if usual == k or found < wanted or doubt < bearable or wanted >= _LONGEST * usual else 2 * wanted
+
+
+@step
+def _distinct_rows(owners: Owners, slots: Ids, rough: Rough) -> Ids:
+    """The rows of these slots, each once. The slots that are kept, and their scores, move to the front."""
+    size = 64
+    while size < 4 * len(slots):
+        size *= 2
+    rows, seen, kept = np.empty(len(slots), np.int64), np.zeros(size, np.int32), 0
+    for place in range(len(slots)):  # Apart from the next loop, so that these reads wait for memory together.
+        rows[place] = owners[slots[place]]
+    for place in range(len(slots)):
+        row = rows[place]
+        at = (row * 0x9E3779B1 >> 16) & (size - 1)
+        while seen[at] and seen[at] != row + 1:
+            at = (at + 1) & (size - 1)
+        rows[kept], slots[kept], rough[kept] = row, slots[place], rough[place]
+        kept += not seen[at]
+        seen[at] = row + 1
+    return rows[:kept]
 
 
 @inlined
@@ -233,6 +293,7 @@ def _score_in_full(
     shape: Shape,
     ids: Ids,
     probe: Floats,
+    slots: Ids,
     rows: Ids,
     rough: Rough,
     top_ids: Ids,
@@ -240,11 +301,11 @@ def _score_in_full(
 ) -> float:
     """Returns how many of the top k the weaker half of the rows, by rough score, is expected to hold."""
     store(rough, len(rows), splat(np.uint16(0), 64))
-    halfway = _nth_largest(rough, (len(rows) + 63) // 64 * 64, len(rows) // 2, signed(1))
+    halfway = nth_largest(rough, (len(rows) + 63) // 64 * 64, len(rows) // 2, signed(1))
     weak, total, squares = 0, 0.0, 0.0
     top_k.start(top_ids, top_scores)
     for place in range(len(rows)):
-        score = exact_score(blocks, shape, probe, rows[place])
+        score = exact_score(blocks, shape, probe, slots[place], rows[place])
         top_k.offer(top_ids, top_scores, ids[rows[place]] if len(ids) else rows[place], score)
         counted = np.float64(score) * (rough[place] < halfway)
         weak, total, squares = weak + (rough[place] < halfway), total + counted, squares + counted * counted

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from flymem.arrays import Bytes, Floats
 from flymem.codes.probes import LENGTH_AT, TABLES_AT, coordinate, level_of
 from flymem.kernels.jit import inlined, kernel, signed
-from flymem.kernels.lanes import LANES, length_of, new_lanes, rotate, to_lane, to_unit
+from flymem.kernels.lanes import LANES, dot, length_of, new_lanes, rotate, rotate_one, to_lane, to_unit
 from flymem.kernels.simd import load, splat, store, total, where
 from flymem.kernels.vector_type import Vector
 
@@ -17,17 +17,14 @@ _PARITY_MASKS = (1, 2, 4, 8, 7, 11, 13, 14, 15, 3, 5, 6, 9, 10, 12)
 CODEWORDS = np.array(
     [[(n & mask).bit_count() % 2 * 2 - 1 for n in range(16)] for mask in _PARITY_MASKS], np.float32
 )
+_SIGNS_OF_NIBBLE = np.ascontiguousarray(np.pad(CODEWORDS.T, ((0, 0), (0, 1))))
+_SIGNS_OF_BYTE = (2 * (np.arange(256)[:, None] >> np.arange(8) & 1) - 1).astype(np.float32)
 
 
 @inlined
 def _remove_anchor(vector: Floats, anchor: Floats) -> np.float32:
     """Returns the coordinate that was taken out."""
-    whole, sums = len(anchor) - len(anchor) % 16, splat(np.float32(0), 16)
-    for at in range(0, whole, 16):
-        sums += load(vector, at, 16) * load(anchor, at, 16)
-    along = np.float32(total(sums))
-    for at in range(whole, len(anchor)):
-        along += vector[at] * anchor[at]
+    along = dot(vector, anchor)
     for at in range(len(anchor)):
         vector[at] -= along * anchor[at]
     return along
@@ -140,21 +137,17 @@ def make_probes(
     dim, nibbles = shuffles.shape[1], len(starts) - 1
     tail_at = TABLES_AT + 16 * nibbles
     probes = np.zeros((len(vectors), tail_at + (tail + 7) // 8 * 64), np.float32)
-    lanes, spare = new_lanes(dim), new_lanes(dim)
-    parts, vector = new_lanes(len(anchors) + 1), np.empty(dim, np.float32)
-    for first in range(0, len(vectors), LANES):
-        unusable = _gather(vectors, first, anchors, vector, lanes, parts)
-        if unusable >= 0:
-            return probes, unusable
-        lanes, spare = rotate(lanes, spare, shuffles, signed(1))
-        for lane in range(min(LANES, len(vectors) - first)):
-            probe = probes[first + lane]
-            probe[LENGTH_AT] = parts[LANES * len(anchors) + lane]
-            for anchor in range(len(anchors)):
-                probe[anchor] = parts[LANES * anchor + lane]
-            for at in range(dim):
-                vector[at] = lanes[np.uint64(LANES * at + lane)] * np.float32(1 / gain)
-            _fill_tables(probe, vector, starts, weights, tail)
+    vector, spare = np.empty(dim, np.float32), np.empty(dim, np.float32)
+    for row in range(len(vectors)):
+        if not to_unit(vectors[row], vector):
+            return probes, row
+        for anchor in range(len(anchors)):
+            probes[row, anchor] = _remove_anchor(vector, anchors[anchor])
+        probes[row, LENGTH_AT] = length_of(vector)
+        rotate_one(vector, spare, shuffles)
+        for at in range(dim):
+            vector[at] *= np.float32(1 / gain)
+        _fill_tables(probes[row], vector, starts, weights, tail)
     return probes, -1
 
 
@@ -186,37 +179,38 @@ def decode(
     codes: Bytes, anchors: Floats, shuffles: Shorts, starts: Shorts, weights: Floats, gain: float
 ) -> Floats:
     """The vectors whose product with a unit query is the code's score."""
-    dim, count, columns = shuffles.shape[1], len(anchors), len(starts) // 2
+    dim, count = shuffles.shape[1], len(anchors)
     vectors = np.empty((len(codes), anchors.shape[1]), np.float32)
-    lanes, spare = new_lanes(dim), new_lanes(dim)
+    lanes, spare, vector = new_lanes(dim), new_lanes(dim), np.zeros(dim + 16, np.float32)
     for first in range(0, len(codes), LANES):
         rows = range(first, min(first + LANES, len(codes)))
-        for at in range(len(lanes)):
-            lanes[at] = 0
         for row in rows:
-            for nibble in range(2 * columns):
-                word = codes[row, count + nibble // 2] >> 4 * (nibble & 1) & 15
-                for at in range(starts[nibble], starts[nibble + 1]):
-                    lanes[LANES * at + row - first] = (
-                        CODEWORDS[at - starts[nibble], word] * weights[0, nibble]
-                    )
-            for byte in range(columns, codes.shape[1] - count):
-                weight = weights[byte // columns, 2 * (byte % columns)]
-                for bit in range(8):
-                    sign = 2 * (signed(codes[row, count + byte]) >> bit & 1) - 1
-                    lanes[LANES * (8 * (byte % columns) + bit) + row - first] += sign * weight
+            _rotated_rest(codes[row, count:], starts, weights, vector)
+            to_lane(vector, lanes, row - first)
         lanes, spare = rotate(lanes, spare, shuffles, signed(-1))
         for row in rows:
-            length_squared = 1.0
+            length_squared, decoded = 1.0, vectors[row]
             for anchor in range(count):
                 length_squared -= coordinate(anchor, codes[row, anchor]) ** 2
-            for at in range(anchors.shape[1]):
-                vectors[row, at] = lanes[LANES * at + row - first] * (
-                    np.sqrt(max(length_squared, 0.0)) / gain
-                )
+            scale = np.sqrt(max(length_squared, 0.0)) / gain
+            for at in range(len(decoded)):
+                decoded[at] = lanes[np.uint64(LANES * at + row - first)] * scale
             for anchor in range(count):
-                _remove_anchor(vectors[row], anchors[anchor])
+                _remove_anchor(decoded, anchors[anchor])
                 value = np.float32(coordinate(anchor, codes[row, anchor]))
-                for at in range(anchors.shape[1]):
-                    vectors[row, at] += value * anchors[anchor, at]
+                for at in range(len(decoded)):
+                    decoded[at] += value * anchors[anchor, at]
     return vectors
+
+
+@inlined
+def _rotated_rest(code: Bytes, starts: Shorts, weights: Floats, vector: Floats) -> None:
+    """What a code's bytes after the anchors stand for. `vector` has 16 places to spare."""
+    columns = len(starts) // 2
+    for nibble in range(2 * columns):
+        word = signed(code[nibble >> 1]) >> 4 * (nibble & 1) & 15
+        store(vector, starts[nibble], load(_SIGNS_OF_NIBBLE, 16 * word, 16) * weights[0, nibble])
+    for plane in range(1, len(weights)):
+        for column in range(min(columns, len(code) - plane * columns)):
+            signs = load(_SIGNS_OF_BYTE, 8 * signed(code[np.uint64(plane * columns + column)]), 8)
+            store(vector, 8 * column, load(vector, 8 * column, 8) + signs * weights[plane, 2 * column])

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flymem.arrays import Bytes, Floats, unit_rows
+from flymem.arrays import Bytes, Floats, saved_array, unit_rows
 from flymem.codes.base import MAX_DIM, Codec, CodeSearch, bounded, checked_seed
 from flymem.codes.blocks import from_blocks
 from flymem.codes.unit_index import JoinedUnits, UnitIndex, Units, pack_units, unpack_units
@@ -24,9 +24,13 @@ UNITS = 2000
 _MAX_UNITS = 1 << 16
 
 
+def checked_units(units: int) -> int:
+    return bounded(units, "units", _MAX_UNITS)
+
+
 class FlyHash(Codec):
     def __init__(self, dim: int, active_bits: int = 32, units: int = UNITS, seed: int = 0) -> None:
-        dim, units = bounded(dim, "dim", MAX_DIM), bounded(units, "units", _MAX_UNITS)
+        dim, units = bounded(dim, "dim", MAX_DIM), checked_units(units)
         random = np.random.default_rng(checked_seed(seed))
         fan_in = max(1, round(dim / 10))
         inputs = np.concatenate(
@@ -44,7 +48,7 @@ class FlyHash(Codec):
         self.dim, self.active_bits, self.units = dim, active_bits, len(inputs)
         self._inputs, self._signs = inputs, signs.astype(np.float32)
         self._unit_bits = max(1, (self.units - 1).bit_length())
-        self.name = f"flyhash-{active_bits}"
+        self.name = f"flyhash-{active_bits}" + ("" if self.units == UNITS else f"-of-{self.units}")
         self.code_bytes = (active_bits * self._unit_bits + 7) // 8
         self._cosines = _cosine_by_overlap(active_bits, self.units)
 
@@ -87,7 +91,12 @@ class FlyHash(Codec):
     @classmethod
     def from_state(cls, size: int, state: Mapping[str, NDArray[Any]]) -> Self:
         codec = cls.__new__(cls)
-        codec._set_projection(int(state["dim"]), size, state["inputs"], state["signs"])
+        dim = bounded(int(state["dim"]), "dim", MAX_DIM)
+        inputs = saved_array(state, "inputs", np.uint16, None, None, below=dim)
+        signs = saved_array(state, "signs", np.int8, *inputs.shape)
+        if inputs.shape[1] > max(1, round(dim / 10)) or (abs(signs) != 1).any():
+            raise ValueError("its units have too many inputs, or weights other than 1 and -1")
+        codec._set_projection(dim, bounded(size, "active_bits", checked_units(len(inputs))), inputs, signs)
         return codec
 
 

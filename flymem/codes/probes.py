@@ -52,7 +52,7 @@ def round_probes(
     tables = new_lanes(len(probes) * count).view(np.uint8).reshape(len(probes), 64 * count)
     weights = new_lanes(len(probes) * (1 + anchors + groups)).view(np.uint16)
     weights = weights.reshape(len(probes), 32 * (1 + anchors + groups))
-    entries, spans = new_lanes(4 * count), new_lanes(count)
+    entries, spans = np.empty((count, 64 if by_sixes else 16), np.float32), np.empty(count, np.float32)
     for query in range(len(probes)):
         for table in range(count):
             if by_sixes:
@@ -60,7 +60,7 @@ def round_probes(
             else:
                 spans[table] = _nibble_table(probes[query], table, entries)
         per_group = GROUP // 3 * 4 if by_sixes else 2 * GROUP
-        _round(probes[query], anchors, entries, spans[:count], per_group, tables[query], weights[query])
+        _round(probes[query], anchors, entries, spans, per_group, tables[query], weights[query])
     return tables, weights
 
 
@@ -69,7 +69,7 @@ def _nibble_table(probe: Floats, table: int, entries: Floats) -> float:
     """Writes the table, raised so that its least entry is zero, and returns its greatest."""
     values = load(probe, TABLES_AT + 16 * table, 16)
     values += largest(0 - values)
-    store(entries, 64 * table, fourfold(values))
+    store(entries, 16 * table, values)
     return float(largest(values))
 
 
@@ -116,8 +116,13 @@ def _round(
             span += spans[table] * length
         weight = int(span / (_GROUP_ROOM * step)) + 1
         store(weights, 32 * (1 + anchors + first // per_group), splat(np.uint16(weight), 32))
-        for at in range(64 * first, 64 * stop, 64):
-            store(tables, at, convert(load(entries, at, 64) * (length / (weight * step)) + 0.5, np.uint8))
+        unit = length / (weight * step)
+        for table in range(first, stop):
+            if entries.shape[1] == 64:
+                rounded = convert(load(entries, 64 * table, 64) * unit + 0.5, np.uint8)
+            else:
+                rounded = fourfold(convert(load(entries, 16 * table, 16) * unit + 0.5, np.uint8))
+            store(tables, 64 * table, rounded)
 
 
 @inlined
@@ -133,8 +138,9 @@ def tail_of(blocks: Ids, shape: Shape, row: int) -> tuple[int, int]:
 
 
 @inlined
-def exact_score(blocks: Ids, shape: Shape, probe: Floats, row: int) -> Score:
-    (anchors, width, tail), head, lane = shape, bytes_at(*head_of(blocks, shape, row >> 6)), row & 63
+def exact_score(blocks: Ids, shape: Shape, probe: Floats, slot: int, row: int) -> Score:
+    """The score of the code whose head is in `slot`, and whose tail is in `row`."""
+    (anchors, width, tail), head, lane = shape, bytes_at(*head_of(blocks, shape, slot >> 6)), slot & 63
     on_anchors, length_squared = 0.0, 1.0
     for anchor in range(anchors):
         value = coordinate(anchor, head[np.uint64(64 * anchor + lane)])
@@ -160,19 +166,24 @@ def _tail_sum(tail: Bytes, size: int, probe: Floats, at: int) -> float:
 
 
 @kernel
-def score_rows(blocks: Ids, shape: Shape, probes: Floats, rows: Ids) -> Floats:
+def score_rows(blocks: Ids, shape: Shape, probes: Floats, slots: Ids, rows: Ids) -> Floats:
     scores = np.empty((len(probes), len(rows)), np.float32)
     for place in range(len(rows)):
         for query in range(len(probes)):
-            scores[query, place] = exact_score(blocks, shape, probes[query], rows[place])
+            scores[query, place] = exact_score(blocks, shape, probes[query], slots[place], rows[place])
     return scores
 
 
 @kernel
-def gather_codes(blocks: Ids, shape: Shape, rows: Ids) -> Bytes:
+def gather_codes(blocks: Ids, shape: Shape, slots: Ids, rows: Ids) -> Bytes:
     codes = np.empty((len(rows), shape[1] + shape[2]), np.uint8)
-    for place, row in enumerate(rows):
-        head, tail = bytes_at(*head_of(blocks, shape, row >> 6)), bytes_at(*tail_of(blocks, shape, row))
-        for byte in range(codes.shape[1]):
-            codes[place, byte] = head[64 * byte + (row & 63)] if byte < shape[1] else tail[byte - shape[1]]
+    for place, slot in enumerate(slots):
+        head, tail = (
+            bytes_at(*head_of(blocks, shape, slot >> 6)),
+            bytes_at(*tail_of(blocks, shape, rows[place])),
+        )
+        for byte in range(shape[1]):
+            codes[place, byte] = head[np.uint64(64 * byte + (slot & 63))]
+        for byte in range(shape[2]):
+            codes[place, np.uint64(shape[1] + byte)] = tail[byte]
     return codes

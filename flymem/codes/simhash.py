@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flymem.arrays import Bytes, Floats, unit_rows
+from flymem.arrays import Bytes, Floats, saved_array, unit_rows
 from flymem.codes.base import MAX_DIM, bounded, checked_seed
 from flymem.codes.block_index import BlockCodec
 from flymem.codes.probes import LENGTH_AT, STEP_AT, TABLES_AT
@@ -60,7 +60,7 @@ class SimHash(BlockCodec):
     @classmethod
     def from_state(cls, size: int, state: Mapping[str, NDArray[Any]]) -> Self:
         codec = cls.__new__(cls)
-        codec._set_projection(state["projection"])
+        codec._set_projection(saved_array(state, "projection", np.float32, size, None))
         return codec
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from flymem.arrays import Bytes, Floats, Ids, written
+from flymem.arrays import Bytes, Floats, Ids, State, saved_array, written
 from flymem.codes.base import CodeIndex, CodeSearch
 from flymem.kernels import top_k
 from flymem.kernels.jit import inlined, kernel, signed
@@ -41,6 +41,13 @@ class UnitIndex(CodeIndex):
         self._codes = written(self._codes, self.count, codes)
         self.count += len(codes)
         self._postings.catch_up(self.count, self._read)
+
+    def state(self) -> State:
+        return {"codes": self._codes[: self.count]}
+
+    def restore(self, state: State, count: int) -> None:
+        self._codes, self.count = saved_array(state, "codes", np.uint8, count, self._codes.shape[1]), count
+        self._postings.catch_up(count, self._read)
 
     def _read(self, first: int, stop: int) -> tuple[Ids, Terms, Bytes]:
         units = self._unpacked(self._codes[first:stop])

@@ -42,5 +42,7 @@ def _families(results: Results) -> dict[str, list[str]]:
     """`flyhash-16` and `flyhash-32` are one family, smallest first. A method of unknown size stands alone."""
     families = defaultdict(list)
     for method, size in results.sizes.items():
-        families[re.sub(r"-\d+$", "", method) if size.bytes_per_memory > 0 else method].append(method)
+        families[
+            re.sub(r"-\d+(?=$|-of-)", "", method, count=1) if size.bytes_per_memory > 0 else method
+        ].append(method)
     return {name: sorted(methods, key=results.sizes.__getitem__) for name, methods in families.items()}

@@ -53,6 +53,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def step(function: Function) -> Function:
+    """A step of other kernels that allocates. Python cannot call it, which saves time in compiling."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, error_model="numpy", **options))
+
+
 def inlined(function: Function) -> Function:
     """A step of other kernels. It allocates nothing, so it is spared numba's reference counting."""
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

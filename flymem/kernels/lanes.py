@@ -9,6 +9,11 @@ from flymem.kernels.simd import load, splat, store, total
 
 LANES = 16
 
+# The Hadamard matrix of order 8, and below it its negative.
+_EIGHT = np.array(
+    [[(-1) ** (row & (8 | at)).bit_count() for at in range(8)] for row in range(16)], np.float32
+)
+
 
 @kernel
 def new_lanes(dim: int) -> Floats:
@@ -33,6 +38,18 @@ def length_of(vector: Floats) -> float:
 
 
 @inlined
+def dot(vector: Floats, other: Floats) -> np.float32:
+    """Over the length of `other`."""
+    whole, sums = len(other) - len(other) % 16, splat(np.float32(0), 16)
+    for at in range(0, whole, 16):
+        sums += load(vector, at, 16) * load(other, at, 16)
+    product = np.float32(total(sums))
+    for at in range(whole, len(other)):
+        product += vector[at] * other[at]
+    return product
+
+
+@inlined
 def to_unit(vector: Floats, unit: Floats) -> bool:
     """Copy it at unit length, padded with zeros. False if it has no direction."""
     length = length_of(vector)
@@ -51,24 +68,24 @@ def to_lane(vector: Floats, lanes: Floats, lane: int) -> None:
 
 
 @inlined
-def _hadamard(lanes: Floats) -> None:
-    """An unscaled Hadamard transform in runs of the largest power of two that divides the dimension."""
-    span, run = LANES, len(lanes) & -len(lanes)
+def _hadamard(values: Floats, lanes: int) -> None:
+    """An unscaled Hadamard transform of each lane, in the longest runs of a power of two that fill it."""
+    span, run = signed(lanes), len(values) & -len(values)
     while 4 * span <= run:  # Two stages at once halve the loads and stores.
-        for start in range(0, len(lanes), 4 * span):
-            for at in range(start, start + span, LANES):
-                a, b = load(lanes, at, LANES), load(lanes, at + span, LANES)
-                c, d = load(lanes, at + 2 * span, LANES), load(lanes, at + 3 * span, LANES)
-                store(lanes, at, (a + b) + (c + d))
-                store(lanes, at + span, (a - b) + (c - d))
-                store(lanes, at + 2 * span, (a + b) - (c + d))
-                store(lanes, at + 3 * span, (a - b) - (c - d))
+        for start in range(0, len(values), 4 * span):
+            for at in range(start, start + span, lanes):
+                a, b = load(values, at, lanes), load(values, at + span, lanes)
+                c, d = load(values, at + 2 * span, lanes), load(values, at + 3 * span, lanes)
+                store(values, at, (a + b) + (c + d))
+                store(values, at + span, (a - b) + (c - d))
+                store(values, at + 2 * span, (a + b) - (c + d))
+                store(values, at + 3 * span, (a - b) - (c - d))
         span *= 4
-    for start in range(0, len(lanes) if span < run else 0, 2 * span):
-        for at in range(start, start + span, LANES):
-            a, b = load(lanes, at, LANES), load(lanes, at + span, LANES)
-            store(lanes, at, a + b)
-            store(lanes, at + span, a - b)
+    for start in range(0, len(values) if span < run else 0, 2 * span):
+        for at in range(start, start + span, lanes):
+            a, b = load(values, at, lanes), load(values, at + span, lanes)
+            store(values, at, a + b)
+            store(values, at + span, a - b)
 
 
 @kernel
@@ -84,7 +101,7 @@ def rotate(
     scale = np.float32(1 / np.sqrt(dim & -dim))
     for turn in range(rounds):
         if inverse:
-            _hadamard(lanes)
+            _hadamard(lanes, LANES)
         for target in range(dim):
             entry = signed(shuffles[rounds - 1 - turn if inverse else turn, target])
             source = entry ^ (entry >> 63)
@@ -96,8 +113,26 @@ def rotate(
             )
         lanes, spare = spare, lanes
         if not inverse:
-            _hadamard(lanes)
+            _hadamard(lanes, LANES)
     return lanes, spare
+
+
+@inlined
+def rotate_one(vector: Floats, spare: Floats, shuffles: NDArray[np.int16]) -> None:
+    """What `rotate` does to a lane, in place. A query comes alone, and would leave fifteen lanes idle."""
+    scale = np.float32(1 / np.sqrt(len(vector) & -len(vector)))
+    for turn in range(len(shuffles)):
+        for at in range(0, len(vector), 8):
+            store(spare, at, load(vector, at, 8) * scale)
+        for first in range(0, len(vector), 8):
+            mixed = splat(np.float32(0), 8)
+            for place in range(8):
+                entry = signed(shuffles[turn, np.uint64(first + place)])
+                mixed += (
+                    load(_EIGHT, 8 * place + (entry >> 63 & 64), 8) * spare[np.uint64(entry ^ entry >> 63)]
+                )
+            store(vector, first, mixed)
+        _hadamard(vector, 8)
 
 
 def random_rotation(dim: int, seed: int) -> NDArray[np.int16]:

@@ -7,7 +7,7 @@ Tables and weights are stored repeated to fill 64 bytes. Repeating them as they 
 the processor's shuffle units, which are what limits the scan.
 """
 
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -88,12 +88,13 @@ def _shifted(builder: Any, vector: Any, count: int) -> Any:
 
 def _sum_of_look_ups(context: Any, builder: Any, tables: Any, values: Any, indexes: list[Any]) -> Any:
     """Each of `indexes` has the next table of every row."""
-    found = []
+    loaded = []
     for number, index in enumerate(indexes):
         place = *values[:2], builder.add(values[2], values[2].type(64 * number))
-        loaded = _load_rows(context, builder, tables, place, 64, index.type)
-        found.append(joined(builder, [_looked_up(context, builder, table, index) for table in loaded]))
-    return reduce(builder.add, found)
+        loaded.append(_load_rows(context, builder, tables, place, 64, index.type))
+    # Row by row, or else the partial sums outnumber AVX2's sixteen registers.
+    look_ups = (map(partial(_looked_up, context, builder), row, indexes) for row in zip(*loaded, strict=True))
+    return joined(builder, [reduce(builder.add, row) for row in look_ups])
 
 
 @operation

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flymem.arrays import Bytes, Floats, Ids
-from flymem.kernels.jit import inlined
+from flymem.kernels.jit import inlined, kernel
 from flymem.kernels.locate import has_row
 from flymem.kernels.simd import bits, load, load_mask, lowest_bit
 
@@ -75,6 +75,21 @@ def finish(best_ids: Ids, best_scores: Floats) -> None:
         worst_id, worst_score = best_ids[0], best_scores[0]
         _replace_worst(best_ids, best_scores, size, best_ids[size], best_scores[size])
         best_ids[size], best_scores[size] = -1 if worst_score == -np.inf else worst_id, worst_score
+
+
+@kernel
+def merge(best_ids: Ids, best_scores: Floats, other_ids: Ids, other_scores: Floats) -> None:
+    """Replace each row of finished results by the best of it and of the other's row."""
+    for query in range(len(best_ids)):
+        ids, scores, own, other = best_ids[query].copy(), best_scores[query].copy(), 0, 0
+        for place in range(len(ids)):
+            if _worse(scores[own], ids[own], other_scores[query, other], other_ids[query, other]):
+                best_ids[query, place] = other_ids[query, other]
+                best_scores[query, place] = other_scores[query, other]
+                other += 1
+            else:
+                best_ids[query, place], best_scores[query, place] = ids[own], scores[own]
+                own += 1
 
 
 def best_of(ids: Ids, scores: Floats, k: int) -> tuple[Ids, Floats]:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from flymem.arrays import Floats, Ids, as_ids
 from flymem.codes.base import bounded
 from flymem.errors import InputError, LimitError
+from flymem.files import StrPath
 
 MAX_K = 10_000_000
 MAX_RESULTS = 1_000_000_000
@@ -43,8 +44,13 @@ class Retriever(ABC):
         vectors: ArrayLike | None = None,
         k: int = 10,
         allowed: ArrayLike | None = None,
+        effort: float = 1.0,
     ) -> Results:
-        """`allowed` holds ids, and applies before the top k is cut."""
+        """The best k for each query.
+
+        `allowed` holds ids, and applies before the top k is cut. With more `effort`, a method that reads
+        only a part of the index reads more of it.
+        """
 
     @abstractmethod
     def remove(self, ids: ArrayLike) -> None:
@@ -52,6 +58,13 @@ class Retriever(ABC):
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    def __contains__(self, id_: object) -> bool:
+        raise TypeError(f"{type(self).__name__} does not define `__contains__`")
+
+    def save(self, path: StrPath) -> None:
+        """Write a file for `load_retriever`. It appears whole or not at all."""
+        raise InputError(f"{type(self).__name__} is not one of flymem's methods, so it needs its own `save`")
 
     @property
     @abstractmethod

@@ -7,9 +7,10 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flymem.arrays import Bytes, Floats, Ids, as_texts, with_room, written
+from flymem.arrays import Bytes, Floats, Ids, State, as_texts, saved_array, saved_starts, with_room, written
 from flymem.kernels.postings import Postings, Terms
 from flymem.retrievers import bm25_kernels
+from flymem.retrievers.base import Results
 from flymem.retrievers.bm25_kernels import Documents
 from flymem.retrievers.row_retriever import RowRetriever
 from flymem.text.tokens import tokenize
@@ -115,10 +116,29 @@ class BM25Retriever(RowRetriever):
         self._write(sizes[rows].cumsum(), terms, old.counts[entries], old.lengths[rows])
         self._postings.catch_up(self._count, self._read)
 
+    def _state(self) -> State:
+        starts, terms, counts = self._read(0, self._count)
+        entries = {"starts": starts, "terms": terms, "counts": counts}
+        lengths = self.documents.lengths[: self._count]
+        return {"method": "bm25", "vocabulary": list(self._vocabulary), "lengths": lengths, **entries}
+
+    def _restore(self, state: State) -> None:
+        for term in state["vocabulary"]:
+            self._vocabulary[term]
+        terms = saved_array(state, "terms", np.uint32, None, below=len(self._vocabulary))
+        self._write(
+            saved_starts(state, "starts", self._rows.count, len(terms))[1:],
+            terms,
+            saved_array(state, "counts", np.uint8, len(terms)),
+            saved_array(state, "lengths", np.float32, self._rows.count, below=1 << 31),
+        )
+        self._retire(np.setdiff1d(np.arange(self._count), self._rows.rows_in(self._rows.alive), True))
+        self._postings.catch_up(self._count, self._read)
+
     def _search(
-        self, queries: list[list[str]], mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int
+        self, queries: list[list[str]], mask: Bytes, best: Results, threads: int, effort: float
     ) -> None:
         index = self.documents, self._postings.lists, self._count, len(self), self.mean_length
         for at, query in enumerate(queries):
             terms = self.numbered(query)
-            bm25_kernels.search(*index, terms, self._rows.ids, mask, best_ids[at], best_scores[at])
+            bm25_kernels.search(*index, terms, self._rows.ids, mask, best.ids[at], best.scores[at])

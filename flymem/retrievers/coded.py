@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flymem.arrays import Bytes, Floats, Ids, as_matrix, row_lengths, shaped
+from flymem.arrays import Bytes, Floats, Ids, State, as_matrix, row_lengths, shaped
 from flymem.codes import Codec
+from flymem.codes.base import CodeIndex
 from flymem.errors import InputError
+from flymem.retrievers.base import Results
 from flymem.retrievers.row_retriever import RowRetriever
 from flymem.threads import in_parallel, split
 
@@ -20,7 +22,10 @@ class CodeRetriever(RowRetriever):
     def __init__(self, codec: Codec, threads: int | None = None) -> None:
         super().__init__(threads)
         self.codec = codec
-        self._index = codec.new_index()
+        self._index = self._new_index()
+
+    def _new_index(self) -> CodeIndex:
+        return self.codec.new_index()
 
     @property
     def nbytes(self) -> int:
@@ -37,6 +42,12 @@ class CodeRetriever(RowRetriever):
     def add_codes(self, ids: ArrayLike, codes: Bytes) -> None:
         """Add what `codec.pack` made earlier."""
         self._add(ids, self.codec.checked_codes(codes))
+
+    def entries(self) -> tuple[Ids, Bytes]:
+        """The ids that it holds, and their codes."""
+        with self._lock:
+            rows = self._rows.rows_in(self._rows.alive)
+            return self._rows.ids[rows], self._index.codes(rows)
 
     def score(self, vector: ArrayLike, ids: ArrayLike) -> Floats:
         """What a search with this one vector would give these ids."""
@@ -67,9 +78,16 @@ class CodeRetriever(RowRetriever):
         self._index.append(entries)
 
     def _keep(self, rows: Ids) -> None:
-        index = self.codec.new_index()
+        index = self._new_index()
         index.append(self._index.codes(rows))
         self._index = index
 
-    def _search(self, queries: Floats, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int) -> None:
-        self._index.search(queries, self._rows.ids, mask, best_ids, best_scores, threads)
+    def _search(self, queries: Floats, mask: Bytes, best: Results, threads: int, effort: float) -> None:
+        self._index.search(queries, self._rows.ids, mask, best.ids, best.scores, threads)
+
+    def _state(self) -> State:
+        codec = {"name": self.codec.name, **self.codec.state()}
+        return {"method": "one code", "codec": codec, **self._index.state()}
+
+    def _restore(self, state: State) -> None:
+        self._index.restore(state, self._rows.count)

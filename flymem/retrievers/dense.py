@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from flymem.arrays import Bytes, Floats, Ids, written
+from flymem.arrays import Bytes, Floats, Ids, State, saved_array, written
 from flymem.kernels import top_k
 from flymem.kernels.jit import kernel
 from flymem.kernels.locate import has_row
+from flymem.retrievers.base import Results
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _SCORES_AT_ONCE = 1 << 24
@@ -30,8 +31,15 @@ class DenseRetriever(UnitVectorRetriever):
     def _keep(self, rows: Ids) -> None:
         self._vectors = self._vectors[rows]
 
-    def _search(self, queries: Floats, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int) -> None:
-        exact_top(queries, self._vectors[: self._rows.count], self._rows.ids, mask, best_ids, best_scores)
+    def _search(self, queries: Floats, mask: Bytes, best: Results, threads: int, effort: float) -> None:
+        exact_top(queries, self._vectors[: self._rows.count], self._rows.ids, mask, *best)
+
+    def _state(self) -> State:
+        return {"method": "dense", "vectors": self._vectors[: self._rows.count]}
+
+    def _restore(self, state: State) -> None:
+        self._vectors = saved_array(state, "vectors", np.float32, self._rows.count, None)
+        self._dim = self._vectors.shape[1] or None
 
 
 def exact_top(

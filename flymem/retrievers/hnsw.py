@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from flymem.arrays import Bytes, Floats, Ids
+from flymem.arrays import Bytes, Floats, Ids, State
 from flymem.extras import require
 from flymem.kernels.top_k import best_of
-from flymem.retrievers.base import SPARE_FOR_TIES
+from flymem.retrievers.base import SPARE_FOR_TIES, Results
 from flymem.retrievers.dense import exact_top
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
@@ -20,6 +20,7 @@ _BYTES_BESIDE_A_NODE = 84  # hnswlib's mutex, level and link pointer, and its en
 
 class HnswRetriever(UnitVectorRetriever):
     seeded = True
+    _reads_every_row = False
 
     def __init__(self, seed: int, threads: int) -> None:
         super().__init__(threads)
@@ -40,7 +41,6 @@ class HnswRetriever(UnitVectorRetriever):
             self._dim = entries.shape[1]
             self._graph = require("hnswlib", "baselines").Index("ip", self._dim)
             self._graph.init_index(len(entries), _LINKS, _BUILD_BREADTH, random_seed=self._seed)
-            self._graph.set_ef(_SEARCH_BREADTH)
         first, room = self._graph.element_count, self._graph.max_elements
         if first + len(entries) > room:
             self._graph.resize_index(max(first + len(entries), room + room // 8))
@@ -55,22 +55,36 @@ class HnswRetriever(UnitVectorRetriever):
         if len(rows):
             self._append(graph.get_items(rows))
 
-    def _search(self, queries: Floats, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int) -> None:
-        k, filtered = best_ids.shape[1], mask is not self._rows.alive
+    def _search(self, queries: Floats, mask: Bytes, best: Results, threads: int, effort: float) -> None:
+        k, filtered = best.ids.shape[1], mask is not self._rows.alive
         allowed = int(np.bitwise_count(mask).sum()) if filtered else len(self)
-        if allowed > max(_FEW_ROWS, 2 * k, len(self) // 50):
+        # hnswlib walks as broadly as it is asked for results. Its own setting would be shared by all threads.
+        breadth = max(k + SPARE_FOR_TIES, int(min(_SEARCH_BREADTH * effort, allowed)))
+        if allowed > max(_FEW_ROWS, 2 * breadth, len(self) // 50):
             bits = mask.tobytes() if filtered else b""
             keep = (lambda row: bits[row >> 3] >> (row & 7) & 1) if filtered else None
             try:
-                rows, distances = self._graph.knn_query(
-                    queries, k + SPARE_FOR_TIES, num_threads=1, filter=keep
-                )
+                rows, distances = self._graph.knn_query(queries, breadth, num_threads=1, filter=keep)
             except RuntimeError:  # hnswlib raises where its walk reaches fewer than k.
                 pass
             else:
-                best_ids[:], best_scores[:] = best_of(self._rows.ids[rows], 1 - distances, k)
+                nearest = np.s_[:, : k + SPARE_FOR_TIES]
+                best.ids[:], best.scores[:] = best_of(
+                    self._rows.ids[rows[nearest]], 1 - distances[nearest], k
+                )
                 return
-        self._compare_all(queries, self._rows.rows_in(mask), best_ids, best_scores)
+        self._compare_all(queries, self._rows.rows_in(mask), *best)
+
+    def _state(self) -> State:
+        graph = None if self._graph is None else self._graph.__getstate__()[0]
+        return {"method": "hnsw", "seed": self._seed, "dim": self._dim, "graph": graph}
+
+    def _restore(self, state: State) -> None:
+        self._dim = state["dim"]
+        if state["graph"] is not None:
+            self._graph = require("hnswlib", "baselines").Index(state["graph"])
+        if self._rows.count != (0 if self._graph is None else self._graph.element_count):
+            raise ValueError("its ids and its graph differ in number")
 
     def _compare_all(self, queries: Floats, rows: Ids, best_ids: Ids, best_scores: Floats) -> None:
         vectors = self._graph.get_items(rows).reshape(len(rows), queries.shape[1]).astype(np.float32)

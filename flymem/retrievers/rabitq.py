@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from flymem.arrays import Bytes, Floats, Ids
+from flymem.arrays import Bytes, Floats, Ids, State, saved_array
 from flymem.errors import InputError
 from flymem.extras import require
 from flymem.kernels.top_k import best_of
-from flymem.retrievers.base import SPARE_FOR_TIES
+from flymem.retrievers.base import SPARE_FOR_TIES, Results
 from flymem.retrievers.unit_vectors import UnitVectorRetriever
 
 _FEWEST_FOR_A_CENTRE = 16
@@ -60,8 +60,8 @@ class RabitqRetriever(UnitVectorRetriever):
         if self._dim:
             self._index.remove_ids(np.setdiff1d(np.arange(self._index.ntotal), rows))
 
-    def _search(self, queries: Floats, mask: Bytes, best_ids: Ids, best_scores: Floats, threads: int) -> None:
-        k = best_ids.shape[1]
+    def _search(self, queries: Floats, mask: Bytes, best: Results, threads: int, effort: float) -> None:
+        k = best.ids.shape[1]
         with _faiss_on(1) as faiss:
             whole = mask is self._rows.alive and len(self) == self._rows.count
             selector = None if whole else faiss.IDSelectorBitmap(mask)
@@ -71,7 +71,19 @@ class RabitqRetriever(UnitVectorRetriever):
         # faiss scores equal codes a rounding error apart, by their place in a block.
         found, scores = rows >= 0, scores.clip(-9, 9).round(5)
         ids = np.where(found, self._rows.ids[rows], -1)
-        best_ids[:], best_scores[:] = best_of(ids, np.where(found, scores, np.float32(-np.inf)), k)
+        best.ids[:], best.scores[:] = best_of(ids, np.where(found, scores, np.float32(-np.inf)), k)
+
+    def _state(self) -> State:
+        index = require("faiss", "baselines").serialize_index(self._index) if self._dim else None
+        return {"method": f"rabitq-{self._bits}", "seed": self._seed, "index": index}
+
+    def _restore(self, state: State) -> None:
+        if state["index"] is not None:
+            saved = saved_array(state, "index", np.uint8, None)
+            self._index = require("faiss", "baselines").deserialize_index(saved)
+            self._dim = self._index.d
+        if self._rows.count != (self._index.ntotal if self._dim else 0):
+            raise ValueError("its ids and its codes differ in number")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ row is found by bisection and costs 8 bytes and a bit; after that, a hash table 
 import numpy as np
 from numpy.typing import NDArray
 
-from flymem.arrays import Bytes, Ids, with_room, written
+from flymem.arrays import Bytes, Ids, State, saved_array, with_room, written
 from flymem.kernels.jit import inlined, kernel, signed
 from flymem.kernels.locate import has_row, lower_bound
 
@@ -25,6 +25,14 @@ class Rows:
     @property
     def nbytes(self) -> int:
         return self.ids.nbytes + self.alive.nbytes + self._table.nbytes
+
+    def state(self) -> State:
+        return {"ids": self.ids[: self.count], "alive": self.alive[: (self.count + 63) // 64 * 8]}
+
+    def restore(self, state: State) -> None:
+        self.append(saved_array(state, "ids", np.int64, None, below=1 << 63))
+        self.alive &= saved_array(state, "alive", np.uint8, len(self.alive))
+        self.live = int(np.bitwise_count(self.alive).sum())
 
     def append(self, ids: Ids) -> Ids:
         """Returns the rows that these ids replace, earlier repeats among them too."""

@@ -5,6 +5,7 @@ from flymem import make_retriever
 from flymem.codes import make_codec
 from flymem.codes.compact import CODEWORD_WEIGHTS, PLANE_ENERGY, PLANE_WEIGHTS, rotation_for
 from flymem.codes.compact_kernels import CODEWORDS
+from flymem.codes.registry import codec_from, load_codec
 from flymem.kernels.lanes import rotate
 from tests.vectors import clustered, overlap, top_ids, unit
 
@@ -68,6 +69,14 @@ def test_scores_estimate_the_cosine_without_bias():
     for size in (16, 48, 196):
         codec = make_codec(f"compact-{size}", 384)
         assert (codec.unpack(codec.pack(vectors)) * vectors).sum(axis=1).mean() == pytest.approx(1, abs=0.02)
+
+
+def test_a_projection_stored_with_four_planes_keeps_them():
+    codec, vectors = make_codec("compact-256", 384), clustered(50, 384)
+    state = {name: value for name, value in codec.state().items() if name != "planes"}
+    stored = codec_from("compact-256", state)
+    assert (codec.code_bytes, stored.code_bytes, load_codec(stored.dump()).code_bytes) == (240, 192, 192)
+    np.testing.assert_array_equal(stored.pack(vectors), make_codec("compact-192", 384).pack(vectors))
 
 
 def test_a_small_index_holds_no_vectors():

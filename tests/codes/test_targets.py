@@ -30,9 +30,12 @@ def run_python(arguments, cache, **variables):
 def test_scans_agree_with_numpy(variables, tmp_path):
     if "NUMBA_CPU_FEATURES" in variables and not llvm.get_host_cpu_features().get("avx2"):
         pytest.skip("this processor has no AVX2")
-    scans = str(Path(__file__).with_name("test_scans.py"))
+    tests = [str(Path(__file__).with_name("test_scans.py"))]
+    if "NUMBA_BOUNDSCHECK" in variables:
+        lists = Path(__file__).parents[1] / "retrievers" / "test_partitioned.py"
+        tests += [f"{lists}::test_changes_agree_with_a_dictionary_across_splits_and_compactions"]
     assert "[100%]" in run_python(
-        ["-m", "pytest", "-q", "-p", "no:cacheprovider", scans], tmp_path, **variables
+        ["-m", "pytest", "-q", "-p", "no:cacheprovider", *tests], tmp_path, **variables
     )
 
 

@@ -31,6 +31,17 @@ def test_bench_prints_and_writes_the_default_grid(flymem, tmp_path, sample):
     assert (tmp_path / "report/recall-vs-bytes.png").exists()
 
 
+def test_bench_takes_partitions_and_flyhashs_number_of_units(flymem, tmp_path):
+    assert flymem("bench sample -m partitioned-52 -m compact-52 -m flyhash-32-of-4000 --out report")[0] == 0
+    rows = list(csv.DictReader((tmp_path / "report/results.csv").read_text().splitlines()))
+    values = {
+        method: [row["value"] for row in rows if row["method"] == method]
+        for method in {r["method"] for r in rows}
+    }
+    assert values["partitioned-52"] == values["compact-52"] != values["flyhash-32-of-4000"]
+    assert "partitioned-N takes an N from 4" in flymem("bench sample -m partitioned-2")[2]
+
+
 def test_a_file_of_stores_needs_no_options(flymem, tmp_path, stores_of):
     questions = [question("Where?", ["m1"], kind="changed", stale=["m0"]), question("Who?", [], kind="none")]
     stores_of(store_item(["I live in Bonn", "I moved to Graz"], questions))

@@ -10,16 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from flymem import make_retriever
+from flymem import FlyHash, make_retriever
+from flymem.codes import partitioned_index
 from flymem.errors import InputError, MissingExtraError
+from flymem.retrievers import CodeRetriever
 from flymem.retrievers.rows import Rows
-from tests.vectors import unit
+from tests.vectors import overlap, top_ids, unit
 
 VECTOR_METHODS = [
     "flyhash-32",
     "simhash-256",
     "compact-16",
     "compact-68",
+    "partitioned-68",
     "dense",
     "hnsw",
     "rabitq-1",
@@ -31,7 +34,8 @@ TEXTS = np.array([f"note item{item}" for item in range(COUNT)], object)
 
 
 @pytest.fixture(params=[*VECTOR_METHODS, "bm25"])
-def index(request):
+def index(request, monkeypatch):
+    monkeypatch.setattr(partitioned_index, "FEWEST_FOR_LISTS", 600)
     return make_retriever(request.param, threads=2)
 
 
@@ -93,6 +97,7 @@ def test_random_changes_agree_with_a_dictionary(index):
             index.add(ids, **items(rows))
             model.update(zip(ids, rows, strict=True))
         assert len(index) == len(model)
+        assert [id_ for id_ in range(120) if id_ in index] == sorted(model)
         found = index.search(**items(list(model.values())), k=130).ids
         assert found[:, 0].tolist() == list(model)
         assert all(sorted(row[row >= 0]) == sorted(model) for row in found)
@@ -190,6 +195,9 @@ def test_a_fork_waits_for_a_change_in_another_thread(method):
         (lambda index: index.search(**items([0]), k=2.5), "k must"),
         (lambda index: index.search(**items([0]), k=10**12), "k can be at most"),
         (lambda index: index.search(**items([0]), allowed=[True]), "allowed"),
+        (lambda index: index.search(**items([0]), effort=0), "effort must"),
+        (lambda index: index.search(**items([0]), effort=np.nan), "effort must"),
+        (lambda index: index.search(**items([0]), effort="high"), "effort must"),
         (lambda index: index.search(), "pass (texts|vectors)="),
         (lambda index: index.add([1, 2], **items([0])), "2 ids for 1"),
         (lambda index: index.add([-1], **items([0])), "ids run from 0"),
@@ -221,7 +229,65 @@ def test_a_bad_vector_is_named_and_changes_nothing(method, value, cause):
     assert index.search(**items([3])).ids[0, 0] == 3
 
 
-@pytest.mark.parametrize("method", ["flyhash", "fly-32", "flyhash-0", "flyhash-2001", "rabitq-10", "", None])
+def test_only_whole_numbers_can_be_in_an_index(index):
+    fill(index, 3)
+    assert np.uint8(2) in index
+    assert not any(thing in index for thing in (-1, 2**70, "1", 1.5, None, [1]))
+
+
+@pytest.mark.parametrize("effort", [1e-9, 3, np.inf])
+def test_any_effort_gives_k_results(index, effort):
+    fill(index, COUNT)
+    assert index.search(**items([5]), k=20, effort=effort).ids.min() >= 0
+
+
+def test_hnsw_finds_more_with_more_effort():
+    index = make_retriever("hnsw", threads=1)
+    fill(index, COUNT)
+    queries = unit(VECTORS[:200] + VECTORS[200:400])
+    found = [index.search(vectors=queries, effort=effort).ids for effort in (0.3, 1, 4)]
+    low, usual, high = (overlap(ids, top_ids(queries @ VECTORS.T, 10)) for ids in found)
+    assert low < usual < high
+
+
+def test_flyhash_takes_its_number_of_units():
+    index, expected = (
+        make_retriever("FlyHash-2500-of-4096", seed=5),
+        CodeRetriever(FlyHash(128, 2500, 4096, 5)),
+    )
+    for one in index, expected:
+        fill(one, 100)
+    np.testing.assert_array_equal(index.search(vectors=VECTORS[:5]), expected.search(vectors=VECTORS[:5]))
+
+
+@pytest.mark.parametrize("method", ["compact-68", "flyhash-32", "dense"])
+def test_bfloat16_works_from_numpy_and_is_explained_from_torch(method):
+    import ml_dtypes
+    import torch
+
+    index, halves = make_retriever(method), VECTORS[:50].astype(ml_dtypes.bfloat16)
+    index.add(np.arange(50), vectors=halves)
+    assert index.search(vectors=halves[7:8]).ids[0, 0] == 7
+    for tensor in torch.ones(1, 128, dtype=torch.bfloat16), torch.ones(1, 128, requires_grad=True):
+        with pytest.raises(InputError, match=r"\.float\(\)"):
+            index.search(vectors=tensor)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "partitioned-3",
+        "flyhash-9-of-8",
+        "simhash-8-of-9",
+        "flyhash",
+        "fly-32",
+        "flyhash-0",
+        "flyhash-2001",
+        "rabitq-10",
+        "",
+        None,
+    ],
+)
 def test_unknown_methods_are_refused(method):
     with pytest.raises(InputError, match=r"unknown method|takes an N"):
         make_retriever(method)
