@@ -4,6 +4,7 @@ python -m benchmarks.quality --data FOLDER [--only SET ...]
 """
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 from benchmarks.quality import SETS, ask_baseline, ask_memory, confidence_figures, load_set, score
@@ -12,7 +13,7 @@ from benchmarks.quality.sets import files_of
 from benchmarks.timing import print_table
 from flymem.embedders import Embedder
 from flymem.errors import FlymemError
-from flymem.evaluation.bench import fitted_notes
+from flymem.evaluation.bench import fitted_notes, fitted_sets
 from flymem.evaluation.datasets import Conversation
 from flymem.evaluation.methods import PLAIN_BASELINES
 
@@ -34,9 +35,8 @@ def print_set(name: str, stores: list[Conversation], embedder: Embedder | None =
             f"Confidence has an AUROC of {auroc:.3f}. It is {SURE} or more for {sure.questions:,} questions, "
             f"and {sure.mean:.3f} of those contexts are right.\n"
         )
-    elif not SETS[name].held_out:
-        for note in fitted_notes(name):
-            print(f"{note}\n")
+    for note in fitted_notes(Counter(source for store in stores for source in fitted_sets(store))):
+        print(f"{note}\n")
 
 
 def main() -> None:

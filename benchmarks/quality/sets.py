@@ -39,7 +39,7 @@ SETS = {
         "LongMemEval-S, user turns",
         "longmemeval_s*.json*",
         "longmemeval",
-        ("session_recall_all",),
+        ("session_recall_all", "lenient_session_recall_all"),
         lambda question: not question.unanswerable,
         k=5,
         depth=40,

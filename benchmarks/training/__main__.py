@@ -79,11 +79,10 @@ def write(weights: Weights, stores: Stores) -> None:
 
 
 def fitted_on(stores: Stores) -> dict[str, str]:
-    lived = stores["lived"] + stores["written"]
+    """By source, a fingerprint of each store, so that `flymem bench` can tell when it is given one."""
     return {
-        "lived": f"{len(lived)} model-written stores, and {len(stores['facts'])} lists of facts",
-        "longmemeval": f"{len(stores['longmemeval'])} questions of LongMemEval-S",
-        **dict.fromkeys(("lifebench", "realmem"), "all stores but the first two"),
+        name: " ".join(next(store.fingerprints()) for store in own if store.questions)
+        for name, own in stores.items()
     }
 
 

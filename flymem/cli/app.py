@@ -26,7 +26,13 @@ for module in (store, bench, agree):
 
 @app.callback()
 def _before_any_command(context: typer.Context) -> None:
-    if context.invoked_subcommand in ("bench", "export", "agree"):  # These write files as they go.
+    if context.invoked_subcommand in (
+        "bench",
+        "score",
+        "export",
+        "answer",
+        "agree",
+    ):  # These write files as they go.
         context.with_resource(process.cleaning_up_when_stopped())
 
 

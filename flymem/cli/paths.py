@@ -7,7 +7,18 @@ from typing import Any
 
 from flymem.files import StrPath, checked_path
 
-FILE_PARAMETERS = {"store", "files", "questions", "out", "dataset", "data", "contexts", "causal"}
+FILE_PARAMETERS = {
+    "store",
+    "files",
+    "questions",
+    "out",
+    "dataset",
+    "data",
+    "contexts",
+    "causal",
+    "prompt",
+    "judge_prompt",
+}
 
 
 def expand_file_arguments(group: Any) -> None:

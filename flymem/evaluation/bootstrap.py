@@ -1,16 +1,21 @@
-"""95% intervals from resampling questions within their categories.
+"""95% intervals: Wilson's for a share, and those from resampling questions within their categories.
 
 Every method, metric and k sees the same resamples, which is what makes differences paired. Sums are
 kept by category, so the mean over any set of categories comes from the one set of draws.
 """
 
+import math
 from collections.abc import Iterable, Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from flymem.evaluation.metrics import Values
 
+Interval = tuple[float, float]
+
+_Z = NormalDist().inv_cdf(0.975)
 RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 100
 
@@ -21,13 +26,21 @@ class Estimate(NamedTuple):
     high: float
 
 
-def estimate(draws: Values) -> Estimate:
-    """From a statistic of `Bootstrap.means`: its observed value, then one value a resample."""
+def estimate(draws: Values, comparisons: int = 1) -> Estimate:
+    """From a statistic's observed value, then one value a resample. Bonferroni's rule widens the interval."""
     resampled = draws[1:][np.isfinite(draws[1:])]
     if not np.isfinite(draws[0]) or not resampled.size:
         return Estimate(np.nan, np.nan, np.nan)
-    low, high = np.percentile(resampled, [2.5, 97.5])
+    low, high = np.percentile(resampled, [2.5 / max(comparisons, 1), 100 - 2.5 / max(comparisons, 1)])
     return Estimate(float(draws[0]), float(low), float(high))
+
+
+def wilson(count: int, total: int) -> Interval | None:
+    if total == 0:
+        return None
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return 0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half
 
 
 class Bootstrap:

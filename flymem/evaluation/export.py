@@ -44,9 +44,13 @@ def export_grid(
 ) -> list[Path]:
     """Write `<method>-k<k>.jsonl` for each method and k, in one pass over the data."""
     chosen, ks = by_label(methods), cutoffs(k)
-    paths = {(label, cutoff): Path(folder, f"{label}-k{cutoff}.jsonl") for label in chosen for cutoff in ks}
+    paths = {
+        (label, cutoff): Path(folder, f"{label.replace(':', '.')}-k{cutoff}.jsonl")
+        for label in chosen
+        for cutoff in ks
+    }
     for label in chosen:
-        if re.search(r"[/\\:\0]", label):
+        if re.search(r"[/\\\0]", label):
             raise InputError(f"the method {label!r} cannot be part of a file's name")
     _export(dataset, chosen, paths, **options)
     return list(paths.values())
@@ -71,7 +75,7 @@ def _export(
     count = 0
     with ExitStack() as stack:
         files = {key: stack.enter_context(write_whole(path, binary=True)) for key, path in paths.items()}
-        for corpus in corpora(dataset, embedder, center, progress):
+        for (corpus,) in corpora(dataset, [embedder], center, progress):
             count += len(corpus.conversation.questions)
             for label, build in builders.items():
                 for k, line in _lines(corpus, build, seed, ks, ids_only, dataset.by_session):

@@ -1,8 +1,12 @@
-"""From the names of methods, or a caller's own retrievers, to ways of indexing a conversation."""
+"""From the names of methods, or a caller's own factories, to ways of indexing a conversation."""
 
+import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from flymem.codes import parse_code
@@ -11,11 +15,11 @@ from flymem.errors import InputError
 from flymem.evaluation.baselines import Fusion
 from flymem.evaluation.corpus import Corpus
 from flymem.evaluation.datasets import Dataset
-from flymem.evaluation.indexes import Index, MemoryIndex, RetrieverIndex, WindowedIndex
+from flymem.evaluation.indexes import Index, RetrieverIndex, SystemIndex, WindowedIndex
 from flymem.retrievers import make_retriever
 
-Method = str | Callable[[int], Any]
-"""A method's name, or a function from a seed to a new, empty retriever."""
+Method = str | Callable[..., Any]
+"""A method's name, `module:factory`, or a factory: it makes a new, empty retriever or memory system."""
 Methods = str | Iterable[str] | Mapping[str, Method]
 IndexBuilder = Callable[[Corpus, int], Index]
 
@@ -29,7 +33,7 @@ def default_methods(dataset: Dataset) -> list[str]:
     if dataset.format == "flymem":
         return ["memory", *PLAIN_BASELINES]
     installed = [method for method, module in _OPTIONAL_BASELINES.items() if find_spec(module)]
-    return [*PAPER_GRID, "compact-16", "compact-32", "compact-48", "bm25", *installed]
+    return [*PAPER_GRID, "compact-16", "compact-32", "compact-48", "bm25", "windowed-bm25", *installed]
 
 
 def is_memory(method: Method) -> bool:
@@ -58,32 +62,71 @@ def index_builders(methods: Mapping[str, Method], reranker: str | Reranker | Non
 
 def _index_builder(method: Method, reranker: Reranker | None) -> IndexBuilder:
     if callable(method):
-        return lambda corpus, seed: RetrieverIndex(method(seed), corpus, seed)
+        return partial(_index_from, method)
     if not isinstance(method, str):
         raise InputError(f"a method is a name, or a function from a seed to a new retriever, not {method!r}")
+    if ":" in method:
+        return partial(_index_from, _imported(method))
     if is_memory(method):
-        code = None if method == "memory" else method.replace("memory", "compact", 1)
+        code = method.removeprefix("memory")[1:]
+        code = f"compact-{code}" if code.isdigit() else code
         try:
-            if code:
+            if method != "memory":
                 parse_code(code)
         except InputError as error:
             raise InputError(f"the method {method!r} cannot be used: {error}") from error
-        return partial(_memory_index, code=code, reranker=reranker)
+        return partial(_memory_index, code=code or None, reranker=reranker)
     if method == "fusion":
-        return _index_builder(lambda seed: Fusion(), None)
+        return partial(_index_from, Fusion)
     if method == "windowed-bm25":
         return lambda corpus, seed: WindowedIndex(make_retriever("bm25", threads=1), corpus, seed)
     try:
         make_retriever(method)
     except InputError as error:
         raise InputError(
-            f"{error}. The methods fusion, windowed-bm25, memory and memory-N can be benchmarked too"
+            f"{error}. The methods fusion, windowed-bm25, memory and memory-N can be benchmarked too, "
+            "and your own as module:factory"
         ) from error
     # A conversation is too small for threads to pay, and one thread makes hnsw's graph repeatable.
-    return _index_builder(lambda seed: make_retriever(method, seed=seed, threads=1), None)
+    return partial(_index_from, lambda seed: make_retriever(method, seed=seed, threads=1))
+
+
+def _imported(name: str) -> Callable[..., Any]:
+    """The factory in `module:factory`, where the module may lie in the current folder."""
+    module, _, attribute = name.rpartition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # Last, so that a file here cannot stand in for a library.
+    try:
+        factory = pkgutil.resolve_name(
+            f"{module.removesuffix('.py').replace('/', '.').lstrip('.')}:{attribute}"
+        )
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"the method {name!r} cannot be imported: {error}") from error
+    if not callable(factory):
+        raise InputError(f"{name} must be a class or function that makes a new memory system or retriever")
+    return factory  # type: ignore[no-any-return]
+
+
+def _index_from(factory: Callable[..., Any], corpus: Corpus, seed: int) -> Index:
+    made = factory(seed) if _takes_a_seed(factory) else factory()
+    if hasattr(made, "remember_many") and hasattr(made, "recall"):
+        return SystemIndex(made, corpus)
+    if hasattr(made, "add") and hasattr(made, "search"):
+        return RetrieverIndex(made, corpus, seed)
+    raise InputError(
+        f"{type(made).__name__} is neither a memory system, with `remember_many` and `recall`, "
+        "nor a retriever, with `add` and `search`"
+    )
+
+
+def _takes_a_seed(factory: Callable[..., Any]) -> bool:
+    """Whether its first parameter is required, or is called `seed`."""
+    first = next(iter(inspect.signature(factory).parameters.values()), None)
+    is_positional = first is not None and first.kind not in (first.KEYWORD_ONLY, first.VAR_KEYWORD)
+    return first is not None and is_positional and (first.default is first.empty or first.name == "seed")
 
 
 def _memory_index(corpus: Corpus, seed: int, code: str | None, reranker: Reranker | None) -> Index:
     from flymem.memory import Memory
 
-    return MemoryIndex(Memory(embedder=corpus.memory_embedder, code=code, reranker=reranker), corpus)
+    return SystemIndex(Memory(embedder=corpus.memory_embedder, code=code, reranker=reranker), corpus, True)

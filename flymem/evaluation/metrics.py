@@ -12,53 +12,89 @@ from flymem.evaluation.datasets import Conversation, Format, Question
 
 Values = NDArray[np.float64]
 
-
-def recall(relevant: Mask, wanted: Ids, k: int) -> Values:
-    return np.asarray(relevant[:, :k].sum(axis=1) / wanted).clip(max=1)
+RESULTS_A_TURN = 10  # A system may give several results for a turn. Past so many for each, none are read.
 
 
-def recall_all(relevant: Mask, wanted: Ids, k: int) -> Values:
-    return np.asarray(relevant[:, :k].sum(axis=1) >= wanted, np.float64)
+class Hits(NamedTuple):
+    """A row for each question."""
+
+    relevant: Mask
+    """By rank, and false past the cut."""
+    cut: Ids
+    """How many ranks count."""
+    labelled: Ids
+    """How many relevant items there are."""
+    needed: Ids
+    """The same, or 1 where one of them is enough."""
 
 
-def recall_any(relevant: Mask, wanted: Ids, k: int) -> Values:
-    return np.asarray(relevant[:, :k].any(axis=1), np.float64)
+def recall(hits: Hits) -> Values:
+    return np.asarray(hits.relevant.sum(axis=1) / hits.needed).clip(max=1)
 
 
-def ndcg(relevant: Mask, wanted: Ids, k: int) -> Values:
-    """With LongMemEval's discount, 1 / log2(rank), under which the first two ranks both count in full."""
-    top = relevant[:, :k]
-    ranks = np.arange(1, max(top.shape[1], int(wanted.max())) + 1)
-    discounts = 1 / np.log2(np.maximum(ranks, 2))
-    ideal = np.cumsum(discounts)[np.minimum(wanted, min(k, len(ranks))) - 1]
-    return np.asarray(top @ discounts[: top.shape[1]] / ideal)
+def recall_all(hits: Hits) -> Values:
+    return np.asarray(hits.relevant.sum(axis=1) >= hits.needed, np.float64)
 
 
-Target = Literal["evidence", "stale", "ranked sessions", "sessions of the hits"]
-"""What a metric looks for. Sessions either rank where their best turns do, or stand in for their turns."""
+def recall_any(hits: Hits) -> Values:
+    return np.asarray(hits.relevant.any(axis=1), np.float64)
+
+
+def mrr(hits: Hits) -> Values:
+    return np.asarray(hits.relevant.any(axis=1) / (1 + hits.relevant.argmax(axis=1)))
+
+
+def ndcg(hits: Hits, shift: int = 1) -> Values:
+    """As trec_eval has it, with the discount 1 / log2(rank + 1)."""
+    width, best = hits.relevant.shape[1], np.minimum(hits.labelled, hits.cut)
+    discounts = 1 / np.log2(np.maximum(np.arange(1, max(width, best.max()) + 1) + shift, 2))
+    return np.asarray(hits.relevant @ discounts[:width] / np.cumsum(discounts)[best - 1])
+
+
+def longmemeval_ndcg(hits: Hits) -> Values:
+    """With the discount 1 / log2(rank), under which the first two ranks both count in full."""
+    return ndcg(hits, 0)
+
+
+Target = Literal["evidence", "stale", "sessions", "marked sessions"]
+"""What a metric looks for. A session's evidence turns are one marked session, and the rest another."""
 
 
 class Metric(NamedTuple):
-    measure: Callable[[Mask, Ids, int], Values]
+    measure: Callable[[Hits], Values]
     target: Target = "evidence"
-    first_only: bool = False
-    """It looks at the first hit, whatever k is."""
+    cut: Literal["turns", "first", "sessions", "marked sessions"] = "turns"
+    """What k counts. `first` is the first hit, whatever k is."""
+    merged: bool = False
+    """Only a session's best turn has a rank."""
+
+    @property
+    def first_only(self) -> bool:
+        return self.cut == "first"
 
 
 _TURN_METRICS = {"recall": Metric(recall), "all-evidence": Metric(recall_all)}
-_LEVELS: dict[str, Target] = {"session": "ranked sessions", "turn": "evidence"}
+_RANK_METRICS = {"ndcg": Metric(ndcg), "mrr": Metric(mrr)}
 METRICS: dict[Format, dict[str, Metric]] = {
-    "locomo": _TURN_METRICS,
+    "locomo": _TURN_METRICS | _RANK_METRICS,
     "longmemeval": {
-        f"{level}_{measure.__name__}": Metric(measure, target)
-        for level, target in _LEVELS.items()
-        for measure in (recall_all, recall_any, ndcg)
+        "session_recall_all": Metric(recall_all, "marked sessions", "marked sessions"),
+        "session_recall_any": Metric(recall_any, "marked sessions", "marked sessions"),
+        "session_ndcg": Metric(longmemeval_ndcg, "evidence", "marked sessions"),
+        "lenient_session_recall_all": Metric(recall_all, "sessions", "sessions"),
+        "lenient_session_recall_any": Metric(recall_any, "sessions", "sessions"),
+        "lenient_session_ndcg": Metric(longmemeval_ndcg, "sessions", merged=True),
+        "turn_recall_all": Metric(recall_all),
+        "turn_recall_any": Metric(recall_any),
+        "turn_ndcg": Metric(longmemeval_ndcg),
+        **_RANK_METRICS,
     },
     "flymem": {
         **_TURN_METRICS,
-        "first": Metric(recall_any, first_only=True),
-        "stale-first": Metric(recall_any, "stale", first_only=True),
-        "session-recall": Metric(recall, "sessions of the hits"),
+        **_RANK_METRICS,
+        "first": Metric(recall_any, cut="first"),
+        "stale-first": Metric(recall_any, "stale", "first"),
+        "session-recall": Metric(recall, "sessions"),
     },
 }
 """Each format's first metric is its headline."""
@@ -73,11 +109,10 @@ def reason_left_out(question: Question, by_session: bool) -> str | None:
 
 
 class _Targets:
-    """What each question should find, among items numbered from 0, and how many of them it needs."""
+    """What each question should find, among items numbered from 0."""
 
-    def __init__(self, wanted: Sequence[Collection[int]], one_is_enough: Sequence[bool]) -> None:
-        sizes = np.array([len(items) for items in wanted], np.int64)
-        self.counts = np.where(one_is_enough, sizes.clip(max=1), sizes)
+    def __init__(self, wanted: Sequence[Collection[int]]) -> None:
+        self.counts = np.array([len(items) for items in wanted], np.int64)
         self._pairs = np.array([(row << 32) + item for row, items in enumerate(wanted) for item in items])
 
     def relevant(self, ranked: Ids) -> Mask:
@@ -85,51 +120,72 @@ class _Targets:
 
 
 class Scorer:
+    """A turn counts once, however often a ranking holds it. Its repeats keep their places."""
+
     def __init__(self, conversation: Conversation, ks: Sequence[int], format: Format) -> None:
         turns, questions, positions = conversation.turns, conversation.questions, conversation.positions()
-        by_session = format == "longmemeval"
-        self._ks, self._metrics = ks, METRICS[format]
-        self._scored = np.array([reason_left_out(question, by_session) is None for question in questions])
+        self._ks, self._metrics, self._by_session = ks, METRICS[format], format == "longmemeval"
+        self._scored = np.array([reason_left_out(q, self._by_session) is None for q in questions])
+        self._one_is_enough = np.array([question.any_evidence for question in questions])
         sizes = Counter(turn.session for turn in turns)
         names = dict.fromkeys([*sizes, *(name for q in questions for name in q.evidence_sessions)])
         numbers = {name: number for number, name in enumerate(names)}
         self._session_of = np.array([*(numbers[turn.session] for turn in turns), -1])
-        enough = [question.any_evidence for question in questions]
-        sessions = _Targets([[numbers[name] for name in q.evidence_sessions] for q in questions], enough)
+        evidence = [[positions[id_] for id_ in question.evidence] for question in questions]
         self._targets: dict[Target, _Targets] = {
-            "evidence": _Targets([[positions[id_] for id_ in q.evidence] for q in questions], enough),
-            "stale": _Targets([[positions[id_] for id_ in q.stale] for q in questions], enough),
-            "ranked sessions": sessions,
-            "sessions of the hits": sessions,
+            "evidence": _Targets(evidence),
+            "stale": _Targets([[positions[id_] for id_ in q.stale] for q in questions]),
+            "sessions": _Targets([[numbers[name] for name in q.evidence_sessions] for q in questions]),
+            "marked sessions": _Targets([{2 * self._session_of[at] + 1 for at in own} for own in evidence]),
         }
         self.worth_searching = bool(turns) and bool(self._scored.any())
         self.depth = max(ks)
         """How many turns must be ranked."""
-        if by_session:
+        if self._by_session:
             # Enough to reach k sessions even if the largest ones fill the top.
             self.depth = max(self.depth, 1 + sum(size for _, size in sizes.most_common(max(ks) - 1)))
+        self.width = max(1, min(self.depth, RESULTS_A_TURN * len(turns)))
+        """How many results are read, where there can be several for one turn."""
+
+    def __len__(self) -> int:
+        return len(self._scored)
+
+    def is_short(self, ranking: Ids) -> bool:
+        """Whether one question's ranking ends before the largest k of turns, or of LongMemEval's sessions."""
+        items = self._session_of if self._by_session else np.arange(len(self._session_of))
+        return len(set(items[ranking[ranking >= 0]])) < min(max(self._ks), len(set(items[:-1])))
 
     def score(self, turns: Ids) -> Values:
         """Of shape (questions, metrics, ks), with NaN where a metric leaves a question out."""
-        relevant = {
-            target: self._targets[target].relevant(self._ranking(turns, target))
-            for target in {metric.target for metric in self._metrics.values()}
-        }
+        named = {name for metric in self._metrics.values() for name in (metric.target, metric.cut)}
+        items = {target: _once(self._items(turns, target)) for target in self._targets if target in named}
         values = np.empty((len(turns), len(self._metrics), len(self._ks)))
-        for column, (measure, target, first_only) in enumerate(self._metrics.values()):
-            counts = self._targets[target].counts
-            values[:, column] = np.transpose(
-                [measure(relevant[target], np.maximum(counts, 1), 1 if first_only else k) for k in self._ks]
-            )
-            values[(counts == 0) | ~self._scored, column] = np.nan
+        for column, metric in enumerate(self._metrics.values()):
+            ranked, targets = items[metric.target], self._targets[metric.target]
+            if metric.merged:
+                ranked = np.take_along_axis(ranked, (ranked < 0).argsort(axis=1, kind="stable"), axis=1)
+            relevant, labelled = targets.relevant(ranked), np.maximum(targets.counts, 1)
+            for place, k in enumerate(self._ks):
+                if metric.cut in ("sessions", "marked sessions"):
+                    cut = 1 + ((items[metric.cut] >= 0).cumsum(axis=1) < k).sum(axis=1)
+                else:
+                    cut = np.full(len(turns), 1 if metric.first_only else min(k, 1 << 62))
+                top = relevant & (np.arange(turns.shape[1]) < cut[:, None])
+                hits = Hits(top, cut, labelled, np.where(self._one_is_enough, 1, labelled))
+                values[:, column, place] = metric.measure(hits)
+            values[(targets.counts == 0) | ~self._scored, column] = np.nan
         return values
 
-    def _ranking(self, turns: Ids, target: Target) -> Ids:
-        """The hits as the items that `target` counts. A session stands once, for the best of its turns."""
-        if target in ("evidence", "stale"):
-            return turns
-        ranked = np.full_like(turns, -1)
-        for row, sessions in zip(ranked, self._session_of[turns], strict=True):
-            places = np.sort(np.unique(sessions, return_index=True)[1])
-            row[np.arange(len(places)) if target == "ranked sessions" else places] = sessions[places]
-        return ranked
+    def _items(self, turns: Ids, target: Target) -> Ids:
+        if target == "marked sessions":
+            return np.asarray(2 * self._session_of[turns] + self._targets["evidence"].relevant(turns))
+        return self._session_of[turns] if target == "sessions" else turns
+
+
+def _once(ranked: Ids) -> Ids:
+    """With -1 in the place of whatever its row has held before."""
+    order = ranked.argsort(axis=1, kind="stable")
+    ordered, once = np.take_along_axis(ranked, order, axis=1), np.empty_like(ranked)
+    ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = -1
+    np.put_along_axis(once, order, np.maximum(ordered, -1), axis=1)
+    return once

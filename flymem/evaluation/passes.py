@@ -1,7 +1,8 @@
 """One pass over a data set, as benchmarks and exports both make it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from flymem.arrays import positive_int
 from flymem.embedders import DEFAULT_MODEL, TUNED_INT8_MODEL, CachedEmbedder, EmbedFunction, load_embedder
@@ -22,9 +23,12 @@ def cutoffs(k: int | Iterable[int]) -> tuple[int, ...]:
 
 
 def corpora(
-    dataset: Dataset, embedder: Model | None, center: bool, progress: Progress | None
-) -> Iterator[Corpus]:
-    """Each conversation that has questions. The file is checked to its end first, as embedding is slow."""
+    dataset: Dataset, embedders: Sequence[Any], center: bool, progress: Progress | None
+) -> Iterator[list[Corpus]]:
+    """Each conversation that has questions, once for each embedder, where None stands for the defaults.
+
+    The file is checked to its end first, as embedding is slow.
+    """
     report = progress or (lambda stage, done, total: None)
     total = sum(1 for _ in dataset)
     embedded = 0
@@ -35,13 +39,13 @@ def corpora(
         if more:
             report("embeddings ready", embedded, None)
 
-    def cached(default: str) -> CachedEmbedder:
+    def cached(embedder: Model | None, default: str) -> CachedEmbedder:
         model = load_embedder(default if embedder is None else embedder)
         return model if isinstance(model, CachedEmbedder) else CachedEmbedder(model, count_embedded)
 
-    for_vectors, for_memory = cached(DEFAULT_MODEL), cached(TUNED_INT8_MODEL)
+    pairs = [(cached(embedder, DEFAULT_MODEL), cached(embedder, TUNED_INT8_MODEL)) for embedder in embedders]
     for done, conversation in enumerate(dataset):
         report("conversations", done, total)
         if conversation.questions:
-            yield Corpus(conversation, for_vectors, center, for_memory)
+            yield [Corpus(conversation, for_vectors, center, for_memory) for for_vectors, for_memory in pairs]
     report("conversations", total, total)

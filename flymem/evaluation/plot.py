@@ -43,6 +43,6 @@ def _families(results: Results) -> dict[str, list[str]]:
     families = defaultdict(list)
     for method, size in results.sizes.items():
         families[
-            re.sub(r"-\d+(?=$|-of-)", "", method, count=1) if size.bytes_per_memory > 0 else method
+            re.sub(r"-\d+(?=$|-of-| @ )", "", method, count=1) if size.bytes_per_memory > 0 else method
         ].append(method)
     return {name: sorted(methods, key=results.sizes.__getitem__) for name, methods in families.items()}

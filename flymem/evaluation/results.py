@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,14 @@ from flymem.evaluation.indexes import Size
 from flymem.evaluation.metrics import METRICS, Values
 
 WITH_ADVERSARIAL = "with adversarial"
+_FEWEST_TO_COMPARE = 20  # With fewer questions, resampling gives an interval that is too narrow.
+
+
+class Models(NamedTuple):
+    """What the benchmark gave a method, by name."""
+
+    embedder: str | None = None
+    reranker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -25,9 +33,12 @@ class Results:
     seeds: int
     center: bool
     sizes: dict[str, Size]
+    models: dict[str, Models]
     questions: list[Question] = field(repr=False)
     values: Values = field(repr=False)
     """Of shape (questions, methods, metrics, ks): means over the seeds, NaN where not scored."""
+    rankings: dict[str, dict[str, list[str | None]]] = field(repr=False)
+    """By method and question id, the turns up to the largest k under seed 0. None holds an empty place."""
     notes: list[str]
 
     @property
@@ -72,26 +83,34 @@ class Results:
         category: str = OVERALL,
     ) -> Estimate:
         """`method` minus `baseline`, on the same questions."""
-        return estimate(self._gap(method, baseline, metric, k, self._pooled(category)))
+        pooled = self._pooled(category)
+        ours, theirs = (self._bootstrap.means(pooled, self._cell(m, metric, k)) for m in (method, baseline))
+        return estimate(ours - theirs)
 
     def excess(
         self, method: str, baseline: str, metric: str | None = None, k: int | None = None, *, category: str
     ) -> Estimate:
-        """The difference in `category` minus that in the rest of overall: below 0, it loses more there."""
+        """The score in `category`, minus what the rest of overall predicts: below 0, it loses more there.
+
+        Were all categories alike, it would keep the same share of the baseline's hits in each, or of its
+        misses, or something between. The intervals of all categories hold together at 95%.
+        """
         inside = self._pooled(category)
         rest = [name for name in self.groups[OVERALL] if name not in inside]
-        gaps = [self._gap(method, baseline, metric, k, pooled) for pooled in (inside, rest)]
-        return estimate(gaps[0] - gaps[1])
+        cells = [self._cell(name, metric, k) for name in (method, baseline)]
+        ours, theirs = (self._bootstrap.means(inside, cell) for cell in cells)
+        ours_elsewhere, theirs_elsewhere = (self._bootstrap.means(rest, cell) for cell in cells)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            by_hits = theirs * ours_elsewhere / theirs_elsewhere
+            by_misses = 1 - (1 - theirs) * (1 - ours_elsewhere) / (1 - theirs_elsewhere)
+        expected = ours.clip(np.fmin(by_hits, by_misses), np.fmax(by_hits, by_misses))
+        excess = estimate(ours - expected, comparisons=len(self.groups[OVERALL]))
+        fewest = min(self._bootstrap.totals(pooled, cells[0])[1][0] for pooled in (inside, rest))
+        return excess if fewest >= _FEWEST_TO_COMPARE else Estimate(excess.mean, np.nan, np.nan)
 
     @cached_property
     def _bootstrap(self) -> Bootstrap:
         return Bootstrap(self.values, [question.category for question in self.questions])
-
-    def _gap(
-        self, method: str, baseline: str, metric: str | None, k: int | None, pooled: list[str]
-    ) -> Values:
-        ours, theirs = (self._bootstrap.means(pooled, self._cell(m, metric, k)) for m in (method, baseline))
-        return ours - theirs
 
     def _pooled(self, category: str) -> list[str]:
         position_of(category, list(self.groups), "category")

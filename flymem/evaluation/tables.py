@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from typing import NamedTuple
 
 from flymem.evaluation.bootstrap import Estimate
 from flymem.evaluation.datasets import OVERALL
-from flymem.evaluation.results import Results
+from flymem.evaluation.results import Models, Results
 
 _SHOWN_BY_CATEGORY = {
     "locomo": ("recall", "all-evidence"),
-    "longmemeval": ("session_recall_all",),
+    "longmemeval": ("session_recall_all", "lenient_session_recall_all"),
     "flymem": ("recall", "first", "stale-first", "session-recall"),
+}
+
+
+_LONGMEMEVAL_RULES = {
+    "turn_": "by turn",
+    "lenient_session_": "by session under the lenient rule, where any turn of an answer session counts",
+    "session_": "by session under the authors' rule, where only turns marked has_answer count",
 }
 
 
@@ -22,7 +30,7 @@ class Table(NamedTuple):
 
 
 def default_baseline(results: Results) -> str:
-    return "dense" if "dense" in results.methods else results.methods[0]
+    return next((name for name in results.methods if name.split(" @ ")[0] == "dense"), results.methods[0])
 
 
 def tables(results: Results, metrics: Sequence[str] = (), baseline: str | None = None) -> Iterator[Table]:
@@ -33,8 +41,20 @@ def tables(results: Results, metrics: Sequence[str] = (), baseline: str | None =
             yield category_table(results, metric, k)
     if len(results.methods) > 1:
         yield difference_table(results, metrics[0], baseline or default_baseline(results))
-    for level in ("turn_", "session_") if results.dataset.by_session else ("",):
+    for level in _LONGMEMEVAL_RULES if results.dataset.by_session else ("",):
         yield overall_table(results, level)
+
+
+def provenance(results: Results) -> str:
+    """What a reader needs to repeat the run."""
+    parts = [f"flymem {version('flymem')}", f"data SHA-256 {results.dataset.sha256[:16]}"]
+    for role, names in zip(Models._fields, zip(*results.models.values(), strict=True), strict=True):
+        for name in filter(None, dict.fromkeys(names)):
+            users = [method for method, used in zip(results.methods, names, strict=True) if used == name]
+            parts.append(
+                f"{role} {name} for {', '.join(users) if len(users) < 4 else f'{len(users)} methods'}"
+            )
+    return "; ".join(parts) + "."
 
 
 def _labelled(results: Results, metrics: Sequence[str]) -> Sequence[str]:
@@ -44,19 +64,32 @@ def _labelled(results: Results, metrics: Sequence[str]) -> Sequence[str]:
 
 def overall_table(results: Results, prefix: str) -> Table:
     """The metrics whose names start with `prefix`, which goes in the title to keep the columns narrow."""
-    metrics = _labelled(results, [metric for metric in results.metrics if metric.startswith(prefix)])
+    of_turns = ("ndcg", "mrr") if prefix == "turn_" else ()
+    metrics = _labelled(results, [m for m in results.metrics if m.startswith(prefix) or m in of_turns])
+    with_codes = any(size.code_bytes > 0 for size in results.sizes.values())
     cells = [(metric, k) for metric in metrics for k in results.ks_of(metric)]
     rows = []
     for method, size in results.sizes.items():
         scores = [_figure(results.score(method, metric, k).mean) for metric, k in cells]
-        rows.append([method, *map(_bytes, size), *scores, _interval(results.score(method, metrics[0]))])
-    scope = f"by {prefix.rstrip('_')}" if prefix else "overall"
+        rows.append(
+            [
+                method,
+                *map(_bytes, size[: 2 + with_codes]),
+                *scores,
+                _interval(results.score(method, metrics[0])),
+            ]
+        )
+    scope = _LONGMEMEVAL_RULES.get(prefix, "overall")
     title = (
         f"{results.dataset.name}, {scope}: {results.count(metrics[0]):,} questions, seeds: {results.seeds}"
         f"{', centred' if results.center else ''}. The interval is that of {metrics[0]}@{results.ks[-1]}."
     )
-    names = [f"{metric.removeprefix(prefix)}@{k}" for metric, k in cells]
-    return Table(title, ["method", "bytes", "fixed bytes", *names, "95% interval"], rows)
+    names = [f"{metric if of_turns else metric.removeprefix(prefix)}@{k}" for metric, k in cells]
+    return Table(
+        title,
+        ["method", *("bytes", "fixed bytes", "code bytes")[: 2 + with_codes], *names, "95% interval"],
+        rows,
+    )
 
 
 def category_table(results: Results, metric: str, k: int) -> Table:
@@ -78,7 +111,7 @@ def difference_table(results: Results, metric: str, baseline: str) -> Table:
     ]
     title = (
         f"{metric}@{results.ks_of(metric)[-1]} minus {baseline}'s, ± half the paired 95% interval. "
-        "'<' or '>': clearly below or above the difference in the other categories."
+        "'<' or '>': clearly below or above what the other categories predict."
     )
     return Table(title, ["method", *groups], rows)
 

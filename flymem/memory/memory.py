@@ -282,6 +282,11 @@ class Memory:
         names = own if namespaces is None else checked_names(namespaces, "a namespace")
         return read.dump(self._engine.store, names)
 
+    @property
+    def nbytes(self) -> int:
+        """Everything held: the whole store, on disk or in RAM, and the indexes that are loaded."""
+        return self._engine.store.database.stored_bytes() + self._engine.indexes.nbytes
+
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the whole store as it is at this moment, codes included, to a file that opens as a store."""
         self._engine.store.database.backup(as_path(path))

@@ -58,7 +58,7 @@ class Weights:
     confidence: dict[str, dict[str, dict[str, float]]]
     """For each embedder, the two logistic models of `confidence`, by clue."""
     fitted_on: dict[str, str]
-    """What was used of each data set, by the name that `bench` knows it by."""
+    """For each data set, the fingerprints of the stores that were used, with spaces between."""
 
 
 @cache

@@ -49,4 +49,7 @@ class Database(Protocol):
 
     def disk_bytes(self) -> int: ...
 
+    def stored_bytes(self) -> int:
+        """The size of the data, on disk or in RAM, without any log."""
+
     def close(self) -> None: ...

@@ -122,6 +122,9 @@ class SQLite:
         if self._path:
             self._truncate_wal(0)
 
+    def stored_bytes(self) -> int:
+        return int(self.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+
     def disk_bytes(self) -> int:
         if not self._path:
             return 0

@@ -1,9 +1,9 @@
 import random
 
 from flymem.evaluation.agreement.causal import force_evidence
-from flymem.evaluation.agreement.contexts import Passage
-from flymem.evaluation.agreement.evidence import Tracer, evidence_status
+from flymem.evaluation.contexts import Passage
 from flymem.evaluation.datasets import load_dataset
+from flymem.evaluation.tracing import Tracer, evidence_status
 
 
 def test_the_two_contexts_differ_only_in_the_evidence(public_data):

@@ -1,11 +1,10 @@
-import json
 import threading
 from collections import Counter
 
 import pytest
 
 from flymem.errors import DataError, InputError
-from flymem.evaluation.agreement.calls import GIVE_UP_AFTER
+from flymem.evaluation.answering.calls import GIVE_UP_AFTER
 from tests.agreement.conftest import context_line, counts, memory, named, read_or
 
 
@@ -135,10 +134,18 @@ def test_calls_run_concurrently(check):
 
 def test_the_judge_overrules_f1_and_its_nonsense_is_a_failure(check):
     assert check(judge=named("j", lambda _: "Both are fine")).files[0].failed_trials == 30
-    ruling = json.dumps({"answer_1": "right", "answer_2": "right", "same": True})
-    (result,) = check(b=read_or("green"), judge=named("j", lambda _: ruling)).files
+    (result,) = check(b=read_or("green"), judge=named("j", lambda _: "Yes")).files
     assert counts(result.overall["wrong_when_agreed"]) == (0, 24)
     assert counts(result.by_category["adversarial"]["accuracy_a"]) == (0, 6)
+
+
+def test_the_judge_cannot_tell_who_said_what(check):
+    asked = [], []
+    models = named("a", read_or("blue")), named("b", read_or("green"))
+    for number, prompts in enumerate(asked):
+        check(None, *models[:: 1 - 2 * number], judge=named(f"j{number}", lambda _: "no", prompts))
+    assert sorted(asked[0]) == sorted(asked[1])
+    assert {'First answer: "blue"' in prompt for prompt in asked[0] if "First" in prompt} == {True, False}
 
 
 @pytest.mark.parametrize(

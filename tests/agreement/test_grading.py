@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 from flymem.errors import ModelError
-from flymem.evaluation.agreement.grading import abstains, answer_f1, token_f1, verdict_by_f1
-from flymem.evaluation.agreement.judging import Hearing, parse_ruling
+from flymem.evaluation.answering.grading import abstains, answer_f1, grade_by_f1, token_f1
+from flymem.evaluation.answering.prompts import read_grade, read_sameness
 from flymem.evaluation.datasets import Question
 
 
@@ -41,34 +39,47 @@ def test_answers_that_resemble_abstentions(answer):
     assert not abstains(answer)
 
 
-def test_abstaining_is_right_only_on_adversarial_questions():
-    both = verdict_by_f1(question("unknown"), "unknown", "I don't know")
-    assert (both.a.right, both.b.right, both.agree) == (False, False, True)
-    one = verdict_by_f1(question(None, "adversarial"), "not mentioned", "mentioned")
-    assert (one.a.right, one.b.right, one.agree) == (True, False, False)
+@pytest.mark.parametrize(
+    ("reference", "answer", "right", "abstained"),
+    [
+        ("unknown", "unknown", False, True),
+        (None, "not mentioned", True, True),
+        (None, "mentioned", False, False),
+        ("No", "No information available", False, True),
+        ("7 May 2023", "May", True, False),
+        ("7 May 2023", "May or in June", False, False),
+        ("Postgres 15", "Postgres 15 (version not specified)", True, False),
+        ("Postgres 15", "Postgres 15, minor not specified", True, False),
+    ],
+)
+def test_grades_without_a_judge(reference, answer, right, abstained):
+    grade = grade_by_f1(question(reference, "single-hop" if reference else "adversarial"), answer)
+    assert (grade.right, grade.abstained) == (right, abstained)
 
 
-def test_half_an_f1_is_enough():
-    verdict = verdict_by_f1(question("7 May 2023"), "May", "May or in June")
-    assert (verdict.a.right, verdict.b.right, verdict.agree) == (True, False, False)
+@pytest.mark.parametrize(
+    ("reply", "grade"),
+    [
+        ("Right", "right"),
+        ("**CORRECT**", "right"),
+        ("Yes, it matches", "right"),
+        ('Sure\n```json\n{"label": "WRONG"}\n```', "wrong"),
+        ("The answer is not correct.", "wrong"),
+        ("Wrong. The right date is 7 May.", "wrong"),
+        ("The right date is 7 May, and the answer has 8.\nGrade: incorrect", "wrong"),
+        ("No date is given, so it abstains.", "abstains"),
+    ],
+)
+def test_rulings(reply, grade):
+    assert read_grade(reply) == grade
 
 
-def test_the_judge_cannot_tell_who_said_what():
-    firsts = set()
-    for qid in map(str, range(20)):
-        asked = question("Oslo", qid=qid)
-        hearing = Hearing(asked, "in Norway's capital", "Lyon", 0)
-        assert hearing.prompt == Hearing(asked, hearing.b, hearing.a, 0).prompt
-        a_first = '"answer_2": "Lyon"' in hearing.prompt
-        firsts.add(a_first)
-        first, second = ("right", "wrong") if a_first else ("wrong", "right")
-        verdict = hearing.verdict(json.dumps({"answer_1": first, "answer_2": second, "same": False}))
-        assert (verdict.a.right, verdict.b.right, verdict.agree) == (True, False, False)
-    assert firsts == {True, False}
-
-
-def test_rulings():
-    fenced = 'Sure {x}\n```json\n{"answer_1": "Right", "answer_2": "abstains", "same": False}\n```'
-    assert parse_ruling(fenced) == ("right", "abstains", False)
-    with pytest.raises(ModelError, match="did not reply with the JSON"):
-        parse_ruling('{"answer_1": "right", "answer_2": "maybe", "same": true}')
+def test_a_ruling_that_could_mean_either_is_refused():
+    assert (read_sameness("Yes."), read_sameness('{"same": false}')) == (True, False)
+    for read, reply in (
+        (read_grade, "It may be right or wrong"),
+        (read_grade, "Fine"),
+        (read_sameness, "I have no idea"),
+    ):
+        with pytest.raises(ModelError, match="did not reply with"):
+            read(reply)

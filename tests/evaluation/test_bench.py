@@ -1,5 +1,6 @@
 import csv
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -54,11 +55,13 @@ def test_longmemeval_figures_worked_by_hand(dataset_of):
     def multi(metric, k):
         return results.score("mine", metric, k, "multi-session").mean
 
-    assert [multi("session_recall_all", 2), multi("session_recall_all", 3)] == [0, 1]
+    assert [multi("lenient_session_recall_all", 2), multi("lenient_session_recall_all", 3)] == [0, 1]
+    # For the authors, the unmarked turn of s1 is a session of its own.
+    assert [multi("session_recall_all", 3), multi("session_recall_any", 2)] == [0, 1]
     assert [multi("turn_recall_all", 3), multi("turn_recall_any", 2)] == [0, 1]
-    assert multi("session_ndcg", 3) == pytest.approx((1 + 1 / math.log2(3)) / 2)
+    assert multi("lenient_session_ndcg", 3) == pytest.approx((1 + 1 / math.log2(3)) / 2)
     assert multi("turn_ndcg", 3) == 0.5
-    assert [results.count("session_recall_all"), results.count("turn_recall_all")] == [2, 1]
+    assert [results.count(f"{rule}session_recall_all") for rule in ("lenient_", "")] == [2, 1]
     assert "abstention questions: 1" in results.notes[0]
 
 
@@ -81,6 +84,32 @@ def test_intervals_are_paired_and_find_the_category_that_loses(dataset_of):
     assert results.excess("forgetful", "mine", category="temporal").high < -0.35
     (differences,) = [table for table in tables(results) if "minus" in table.title]
     assert differences.rows[0][differences.header.index("temporal")].endswith("<")
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_loss_of_the_same_share_everywhere_is_no_excess(dataset_of, swapped):
+    class Blanked(WordOverlap):
+        def __init__(self, seed, salt):
+            super().__init__()
+            self.random = np.random.default_rng(salt)
+
+        def search(self, texts, vectors, k):
+            return super().search([text * (self.random.random() > 0.6) for text in texts], k=k)
+
+    # Nine in ten temporal questions can be found, and two in ten of the others.
+    questions = [
+        (f"w{n % 100}", [f"D1:{n % 100 + 1 + (n % 10 >= found)}"], kind)
+        for kind, found in ((2, 9), (4, 2), (1, 2))
+        for n in range(300)
+    ]
+    dataset = dataset_of("locomo", [locomo_item([f"w{n}" for n in range(101)], questions)])
+    blanked = {str(salt): partial(Blanked, salt=salt) for salt in range(20)}
+    results = benchmark(dataset, MINE | blanked, 1, seeds=1)
+    pairs = [("mine", label)[:: 1 if swapped else -1] for label in blanked]
+    excesses = [
+        [results.excess(*pair, category=kind) for kind in results.groups["overall"]] for pair in pairs
+    ]
+    assert sum(any(one.high < 0 or one.low > 0 for one in own) for own in excesses) <= 3
 
 
 @pytest.mark.parametrize(
@@ -134,7 +163,9 @@ def test_the_report_keeps_text_as_text(dataset_of, tmp_path):
 def test_memory_methods_beat_dense_and_count_their_bytes(sample):
     results = benchmark(sample, ["dense", "memory", "memory-16"], 10)
     assert results.score("memory").mean > results.score("dense").mean
-    assert 16 <= results.sizes["memory-16"].bytes_per_memory < results.sizes["memory"].bytes_per_memory
+    assert 16 <= results.sizes["memory-16"].code_bytes < results.sizes["memory"].code_bytes
+    texts = np.mean([len(turn.content) for conversation in sample for turn in conversation.turns])
+    assert results.sizes["memory"].bytes_per_memory > texts + 2 * results.sizes["memory"].code_bytes
 
 
 PAPER = {

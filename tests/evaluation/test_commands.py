@@ -1,5 +1,7 @@
 import csv
+import json
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -53,6 +55,42 @@ def test_a_file_of_stores_needs_no_options(flymem, tmp_path, stores_of):
     assert (tmp_path / "out.jsonl").read_text().count('"method": "memory"') == 2
 
 
+SYSTEM = """
+class Mine:
+    def remember_many(self, turns):
+        print("noise")
+        self.turns = turns
+
+    def recall(self, question, k, now):
+        words = set(question.lower().split())
+        ranked = sorted(self.turns, key=lambda turn: -len(words & set(turn["text"].lower().split())))
+        return [turn["id"] for turn in ranked[:k]]
+"""
+
+
+def test_a_system_in_the_current_folder_scores_the_same_here_and_from_its_contexts(
+    flymem, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "my_system.py").write_text(SYSTEM)
+    status, printed, notes = flymem("bench sample -m my_system:Mine --json --out report")
+    assert (status, "noise" in notes) == (0, True)
+    rows, table = (
+        json.loads(printed),
+        list(csv.DictReader((tmp_path / "report/results.csv").read_text().splitlines())),
+    )
+    assert [list(row) for row in rows] == [list(row) for row in table]
+    assert (rows[0]["bytes_per_memory"], len(rows[0]["data_sha256"]), rows[0]["flymem_version"]) == (
+        None,
+        64,
+        version("flymem"),
+    )
+    assert flymem("export sample -m my_system:Mine --out out/")[0] == 0
+    scored = json.loads(flymem("score out/my_system.Mine-k10.jsonl --dataset sample --json")[1])
+    assert [row["value"] for row in scored] == [row["value"] for row in rows]
+    assert "mrr@10" in flymem("score out/my_system.Mine-k10.jsonl --dataset sample")[1]
+
+
 def test_export_writes_a_file_or_a_folder(flymem, tmp_path):
     assert flymem("export sample -m bm25 -k 3 --out one.jsonl")[0] == 0
     assert flymem("export sample -m bm25 -k 3 -k 5 --out grid")[0] == 0
@@ -73,7 +111,11 @@ def test_export_writes_a_file_or_a_folder(flymem, tmp_path):
         ("bench sample -k 0", "k must be a positive"),
         ("bench sample -m nope", "memory and memory-N"),
         ("bench sample -m bm25 --baseline dense", "baseline 'dense'"),
-        ("bench sample --metric mrr", "metric 'mrr'"),
+        ("bench sample --metric map", "metric 'map'"),
+        ("bench sample -m nowhere:Mine", "No module named 'nowhere'"),
+        ("bench sample -m builtins:dict.clear.nothing", "cannot be imported"),
+        ("bench sample -m pathlib:Path.cwd", "neither a memory system"),
+        ("score cut.json --dataset sample", "truncated"),
         ("export sample -m bm25 --seed -1 --out a.jsonl", "seed must be"),
         ("export sample -m bm25 -m dense --out a.jsonl", "must be a folder"),
     ],

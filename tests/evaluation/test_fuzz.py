@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from flymem.errors import FlymemError
 from flymem.evaluation import load_dataset
-from flymem.evaluation.agreement.contexts import read_context_files
-from flymem.evaluation.agreement.judging import parse_ruling
+from flymem.evaluation.answering.prompts import read_grade
+from flymem.evaluation.contexts import read_context_files
 from flymem.evaluation.datasets.fields import parse_date
 from tests.fuzzing import DATES, damaged, quick, spelled_from
 
@@ -98,11 +98,8 @@ def test_a_damaged_context(tmp_path, line):
 
 @quick
 @given(
-    ruling=damaged({"answer_1": "right", "answer_2": "wrong", "same": False}),
+    grade=st.sampled_from(["right", "wrong", "abstains"]),
     around=spelled_from("{", "}", "[", '"', "```json", "\\", "ok"),
 )
-def test_any_ruling(ruling, around):
-    with suppress(FlymemError):
-        *grades, same = parse_ruling(around + json.dumps(ruling) + around)
-        assert set(grades) <= {"right", "wrong", "abstains"}
-        assert isinstance(same, bool)
+def test_a_ruling_is_read_among_any_noise(grade, around):
+    assert read_grade(f"{around} {json.dumps({'grade': grade})} {around}") == grade

@@ -78,7 +78,7 @@ def test_longmemeval_ranks_five_sessions_from_more_than_five_turns(tmp_path):
     write_jsonl(tmp_path / "longmemeval_s_cleaned.json", items)
     stores = load_set("longmemeval", tmp_path)
     in_order = {store.id: Ranked([turn.id for turn in store.turns]) for store in stores}
-    assert score("longmemeval", stores, in_order)["session_recall_all@5", "overall"] == (0.5, 2)
+    assert score("longmemeval", stores, in_order)["lenient_session_recall_all@5", "overall"] == (0.5, 2)
 
 
 def test_it_agrees_with_flymem_bench():

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +13,18 @@ from scipy.stats import zscore
 
 from flymem.errors import DataError, InputError
 from flymem.evaluation import benchmark, export_contexts, load_dataset, result_rows
-from flymem.evaluation.agreement.evidence import Traced, evidence_status
 from flymem.evaluation.tables import tables
+from flymem.evaluation.tracing import Traced, evidence_status
 from flymem.files import read_records
-from flymem.ranking import shipped_weights
 from flymem.retrievers import BM25Retriever
-from tests.evaluation.builders import WordOverlap, hashed_words, locomo_item, question, store_item
+from tests.evaluation.builders import (
+    WordOverlap,
+    hashed_words,
+    locomo_item,
+    longmemeval_item,
+    question,
+    store_item,
+)
 
 MINE = {"mine": WordOverlap}
 
@@ -114,7 +121,7 @@ def test_figures_worked_by_hand(stores_of):
     assert (list(results.groups), results.count()) == (["overall", "changed", "list"], 3)
     assert {row["k"] for row in result_rows(results) if row["metric"] == "first"} == {1}
     assert len(exported(dataset, WordOverlap)) == 4
-    retrieved = [Traced("a", frozenset(["m2"]))]
+    retrieved = [Traced("a", ("m2",))]
     statuses = [evidence_status(q, retrieved) for q in dataset.questions()]
     assert statuses == ["retrieved", "missed", "missed", "unknown"]
 
@@ -123,7 +130,7 @@ def test_metrics_without_labels_are_not_printed(stores_of):
     results = benchmark(stores_of(store_item("ab", [question("a", ["m0"])])), MINE, 2)
     *by_kind, overall = tables(results)
     assert [table.title for table in by_kind] == ["recall@2 by category", "first@1 by category"]
-    assert overall.header[3:-1] == ["recall@2", "all-evidence@2", "first@1"]
+    assert overall.header[3:-1] == ["recall@2", "all-evidence@2", "ndcg@2", "mrr@2", "first@1"]
 
 
 def test_now_is_the_questions_time_else_the_stores_else_the_latest_visible(stores_of):
@@ -197,11 +204,14 @@ def test_a_window_is_two_turns_either_side_in_the_session_and_the_date(stores_of
     assert (alone, dated) == (["m6"], ["m0"])
 
 
-@pytest.mark.parametrize("name", sorted({"locomo", "lived", "realmem", *shipped_weights().fitted_on}))
-def test_the_note_on_fitting_follows_the_shipped_weights(stores_of, name):
-    dataset = replace(stores_of(store_item("ab", [question("a", ["m0"])])), name=name)
-    notes = {
-        method: str(benchmark(dataset, method, embedder=hashed_words).notes) for method in ("memory", "bm25")
-    }
-    assert (f"fitted on {name}" in notes["memory"]) == (name in shipped_weights().fitted_on)
-    assert "fitted on" not in notes["bm25"]
+def test_the_note_on_fitting_follows_the_data_and_not_its_name(stores_of, dataset_of):
+    def notes(dataset, method="memory"):
+        return str(benchmark(dataset, method, embedder=hashed_words).notes)
+
+    _, fitted = next(read_records(Path(__file__).parents[2] / "benchmarks/training/lived.jsonl"))
+    own = store_item("ab", [question(fitted["questions"][0]["text"], ["m0"])])
+    assert "fitted on 1 of these stores" in notes(stores_of(fitted, own))
+    assert "fitted on" not in notes(stores_of(fitted), "bm25") + notes(replace(stores_of(own), name="lived"))
+    assert "fitted on" not in notes(
+        dataset_of("longmemeval", [longmemeval_item("q", "a", [("s", ["a*"])], ["s"])])
+    )

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from flymem.evaluation.agreement.grading import Verdict
-from flymem.evaluation.agreement.outcomes import Outcome
+from flymem.evaluation.agreement.outcomes import Outcome, Verdict
 from flymem.evaluation.agreement.statistics import Estimate, Figures, paired_differences, share, summarise
-from flymem.evaluation.agreement.trials import Arm
+from flymem.evaluation.answering.trials import Arm
 
 _WITHHELD_TENTHS = (0, 2, 4, 6, 8)
 
@@ -49,6 +48,21 @@ class FileResult:
     causal: CausalTest | None
 
 
+@dataclass(frozen=True)
+class Report:
+    """`failures` counts the trials left out, by reason. `judge` is None where token F1 graded."""
+
+    dataset: str
+    model_a: str
+    model_b: str
+    judge: str | None
+    seed: int
+    questions: Sequence[str]
+    notes: Sequence[str]
+    failures: Mapping[str, int]
+    files: Sequence[FileResult]
+
+
 def analyse(outcomes: Sequence[Outcome], thresholds: Sequence[float], seed: int) -> list[FileResult]:
     files: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
@@ -83,11 +97,8 @@ def _file_result(
 def _by_category(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     groups: dict[str, list[Outcome]] = {}
     for outcome in sorted(outcomes, key=lambda outcome: outcome.trial.question.unanswerable):
-        question = outcome.trial.question
-        # LongMemEval spreads its unanswerable questions over the other categories.
-        name = "adversarial" if question.unanswerable else question.category
         if outcome.trial.arm == "as retrieved":
-            groups.setdefault(name, []).append(outcome)
+            groups.setdefault(outcome.trial.category, []).append(outcome)
     return groups
 
 

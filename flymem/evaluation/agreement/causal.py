@@ -5,11 +5,27 @@ that a miss causes agreed errors. Asking one question both ways can.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from flymem.evaluation.agreement.evidence import Traced
-from flymem.evaluation.agreement.sampling import digest
-from flymem.evaluation.datasets import Question, Turn
+from flymem.evaluation.answering.sampling import digest
+from flymem.evaluation.answering.trials import Trial
+from flymem.evaluation.datasets import Conversation, Question, Turn
+from flymem.evaluation.tracing import Traced
+
+
+def causal_trials(
+    names: Collection[str], seed: int, trial: Trial, memories: Sequence[Traced], conversation: Conversation
+) -> Iterator[Trial]:
+    """The two further trials of a question from one of the files that are named, where they can be made."""
+    if (
+        trial.file in names
+        and not trial.question.unanswerable
+        and trial.evidence != "unknown"
+        and (forced := force_evidence(trial.question, memories, conversation.turns, seed))
+    ):
+        yield replace(trial, arm="forced in", memories=forced[0], evidence="retrieved", confidence=None)
+        yield replace(trial, arm="forced out", memories=forced[1], evidence="missed", confidence=None)
 
 
 def force_evidence(
@@ -19,7 +35,7 @@ def force_evidence(
     evidence = set(question.evidence)
     forced_in = _with_evidence(memories, [turn for turn in turns if turn.id in evidence], seed, question.qid)
     shown = {turn_id for memory in forced_in for turn_id in memory.turn_ids}
-    slots = [slot for slot, memory in enumerate(forced_in) if memory.turn_ids & evidence]
+    slots = [slot for slot, memory in enumerate(forced_in) if evidence.intersection(memory.turn_ids)]
     spare = _spare_lines(turns, evidence, shown, len(slots))
     forced_out = [memory.text for memory in forced_in]
     for slot in slots:
@@ -34,12 +50,12 @@ def _with_evidence(memories: Sequence[Traced], evidence: Sequence[Turn], seed: i
     wanted = {turn.id for turn in evidence}
     found = {turn_id for memory in memories for turn_id in memory.turn_ids}
     missing = [turn for turn in evidence if turn.id not in found]
-    others = [slot for slot, memory in enumerate(memories) if not memory.turn_ids & wanted]
+    others = [slot for slot, memory in enumerate(memories) if wanted.isdisjoint(memory.turn_ids)]
     displaced = set(others[::-1][: len(missing)])
     result = [memory for slot, memory in enumerate(memories) if slot not in displaced]
     ranks = random.Random(digest(seed, qid))
     for turn in missing:
-        result.insert(int(ranks.random() * (len(result) + 1)), Traced(turn.line, frozenset([turn.id])))
+        result.insert(int(ranks.random() * (len(result) + 1)), Traced(turn.line, (turn.id,)))
     return result
 
 

@@ -5,27 +5,24 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from flymem.arrays import positive_int
 from flymem.codes.base import checked_seed
-from flymem.errors import InputError, LimitError
-from flymem.evaluation.agreement.analysis import analyse
-from flymem.evaluation.agreement.calls import Progress
-from flymem.evaluation.agreement.contexts import ContextFile, read_context_files
-from flymem.evaluation.agreement.outcomes import Outcome, Panel
+from flymem.errors import InputError
+from flymem.evaluation.agreement.analysis import Report, analyse
+from flymem.evaluation.agreement.causal import causal_trials
+from flymem.evaluation.agreement.outcomes import Outcome, compare
 from flymem.evaluation.agreement.plot import save_plot
-from flymem.evaluation.agreement.record import Record
-from flymem.evaluation.agreement.report import Report
-from flymem.evaluation.agreement.sampling import draw_sample
-from flymem.evaluation.agreement.trials import Trial, plan_trials
+from flymem.evaluation.answering.answers import Examination
+from flymem.evaluation.answering.calls import Progress
+from flymem.evaluation.answering.sampling import draw_sample
+from flymem.evaluation.answering.trials import Trial, plan_trials
+from flymem.evaluation.contexts import ContextFile, read_context_files
 from flymem.evaluation.datasets import Dataset
 from flymem.files import StrPath, write_jsonl, write_whole
-from flymem.llm import Model, load_model
-
-ANSWER_TOKENS = 32
-RULING_TOKENS = 64
-MAX_CONCURRENCY = 256
+from flymem.llm import Model
 
 
 def check_agreement(
@@ -49,20 +46,21 @@ def check_agreement(
     `causal` lists those of `paths` that also get the causal test. Failed calls do not raise: see
     `Report.failures`.
     """
-    _check_numbers(per_category, thresholds, concurrency)
-    seed = checked_seed(seed)
-    files = read_context_files(paths)
+    positive_int(per_category, "the number of questions per category")
+    if not all(map(math.isfinite, thresholds)):
+        raise InputError("a confidence threshold must be a finite number")
+    seed, files = checked_seed(seed), read_context_files(paths)
     causal_names = _causal_names(causal, paths, files)
     sample, notes = draw_sample(dataset, files, categories, per_category, seed)
-    trials = plan_trials(dataset, files, sample, causal_names, seed)
-    a, b = (load_model(model, local_max_tokens=ANSWER_TOKENS) for model in (model_a, model_b))
-    third = None if judge is None else load_model(judge, local_max_tokens=RULING_TOKENS)
-    outcomes = Panel(a, b, third, Record(Path(out) / "calls.jsonl"), concurrency, seed, progress).run(trials)
+    trials = plan_trials(dataset, files, sample, partial(causal_trials, causal_names, seed))
+    examination = Examination([model_a, model_b], judge, out, concurrency, progress)
+    first, second = examination.answers(trials)
+    outcomes = compare(first, second, examination, seed)
     report = Report(
         dataset=dataset.name,
-        model_a=a.name,
-        model_b=b.name,
-        judge=third.name if third else None,
+        model_a=examination.models[0].name,
+        model_b=examination.models[1].name,
+        judge=examination.judge.name if examination.judge else None,
         seed=seed,
         questions=[question.qid for question in sample],
         notes=notes + _causal_notes(trials, causal_names),
@@ -71,14 +69,6 @@ def check_agreement(
     )
     _save(report, outcomes, Path(out))
     return report
-
-
-def _check_numbers(per_category: int, thresholds: Sequence[float], concurrency: int) -> None:
-    positive_int(per_category, "the number of questions per category")
-    if positive_int(concurrency, "concurrency") > MAX_CONCURRENCY:
-        raise LimitError(f"concurrency is limited to {MAX_CONCURRENCY}")
-    if not all(map(math.isfinite, thresholds)):
-        raise InputError("a confidence threshold must be a finite number")
 
 
 def _causal_names(causal: Sequence[StrPath], paths: Sequence[StrPath], files: list[ContextFile]) -> set[str]:

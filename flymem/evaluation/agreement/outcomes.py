@@ -1,27 +1,22 @@
-"""From trials to outcomes: both models answer apart, and then the pair is graded."""
+"""Two models' graded answers to one trial, and whether they are the same answer."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from flymem.evaluation.agreement.calls import Caller, Failure, Progress, ask_all
-from flymem.evaluation.agreement.grading import Verdict, verdict_by_f1
-from flymem.evaluation.agreement.judging import Hearing, parse_ruling
-from flymem.evaluation.agreement.record import Record
-from flymem.evaluation.agreement.trials import Trial
-from flymem.llm import LanguageModel
+from flymem.evaluation.answering.answers import Answer, Examination
+from flymem.evaluation.answering.calls import Failure
+from flymem.evaluation.answering.grading import MIN_F1, Grade, token_f1
+from flymem.evaluation.answering.prompts import read_sameness, sameness_prompt
+from flymem.evaluation.answering.sampling import digest
+from flymem.evaluation.answering.trials import Trial
 
-_PROMPT = """\
-Memories:
-{fence}
-{context}
-{fence}
 
-Answer the question from the memories in a few words, not a sentence. \
-If they do not hold the answer, say "unanswerable".
-{today}Question: {question}
-Short answer:"""
+@dataclass(frozen=True)
+class Verdict:
+    a: Grade
+    b: Grade
+    agree: bool
 
 
 @dataclass(frozen=True)
@@ -52,59 +47,38 @@ class Outcome:
         }
 
 
-def answer_prompt(trial: Trial) -> str:
-    context, asked_at = trial.context, trial.question.asked_at
-    # Longer than any run of quotes in the memories, so that none of them can close it.
-    fence = '"' * (max(map(len, re.findall('"{3,}', context)), default=2) + 1)
-    today = f"Today is {asked_at:%Y-%m-%d}.\n" if asked_at else ""
-    return _PROMPT.format(fence=fence, context=context, today=today, question=trial.question.text)
+def compare(
+    first: Sequence[Answer], second: Sequence[Answer], examination: Examination, seed: int
+) -> list[Outcome]:
+    pairs = list(zip(first, second, strict=True))
+    prompts = {
+        number: _prompt(a, b, seed)
+        for number, (a, b) in enumerate(pairs)
+        if examination.judge and _needs_judge(a, b)
+    }
+    replies = examination.rulings(list(prompts.values()), read_sameness) if prompts else []
+    rulings = dict(zip(prompts, replies, strict=True))
+    return [_outcome(a, b, rulings.get(number)) for number, (a, b) in enumerate(pairs)]
 
 
-@dataclass(frozen=True)
-class Panel:
-    a: LanguageModel
-    b: LanguageModel
-    judge: LanguageModel | None
-    record: Record
-    concurrency: int
-    seed: int
-    progress: Progress
-
-    def run(self, trials: Sequence[Trial]) -> list[Outcome]:
-        twin = int(self.a.identity == self.b.identity)
-        a, b = Caller(self.a, self.record), Caller(self.b, self.record, twin)
-        prompts = [answer_prompt(trial) for trial in trials]
-        ask_all([a, b], prompts, self.concurrency, "Answering", self.progress)
-        outcomes = [_answered(t, a.result(p), b.result(p)) for t, p in zip(trials, prompts, strict=True)]
-        return self._judged(outcomes, self.judge) if self.judge else outcomes
-
-    def _judged(self, outcomes: list[Outcome], model: LanguageModel) -> list[Outcome]:
-        judge = Caller(model, self.record, check=parse_ruling)
-        hearings = [self._hearing(outcome) for outcome in outcomes]
-        prompts = [hearing.prompt for hearing in hearings if hearing]
-        ask_all([judge], prompts, self.concurrency, "Judging", self.progress)
-        return [
-            _ruled(outcome, hearing, judge.result(hearing.prompt)) if hearing else outcome
-            for outcome, hearing in zip(outcomes, hearings, strict=True)
-        ]
-
-    def _hearing(self, outcome: Outcome) -> Hearing | None:
-        if outcome.a is None or outcome.b is None:
-            return None
-        hearing = Hearing(outcome.trial.question, outcome.a, outcome.b, self.seed)
-        return hearing if hearing.needs_judge else None
+def _needs_judge(a: Answer, b: Answer) -> bool:
+    return bool(a.grade and b.grade and a.text != b.text and not (a.grade.abstained or b.grade.abstained))
 
 
-def _answered(trial: Trial, a: str | Failure, b: str | Failure) -> Outcome:
-    if isinstance(a, str) and isinstance(b, str):
-        return Outcome(trial, a, b, verdict_by_f1(trial.question, a, b))
-    failures = tuple(result.reason for result in (a, b) if isinstance(result, Failure))
-    return Outcome(
-        trial, a if isinstance(a, str) else None, b if isinstance(b, str) else None, None, failures
+def _prompt(a: Answer, b: Answer, seed: int) -> str:
+    """The order of the answers comes from their text, so exchanging the models changes no prompt."""
+    question = a.trial.question
+    return sameness_prompt(
+        question, *sorted((str(a.text), str(b.text)), key=lambda text: digest(seed, question.qid, text))
     )
 
 
-def _ruled(outcome: Outcome, hearing: Hearing, reply: str | Failure) -> Outcome:
-    if isinstance(reply, Failure):
-        return replace(outcome, verdict=None, failures=(reply.reason,))
-    return replace(outcome, verdict=hearing.verdict(reply))
+def _outcome(a: Answer, b: Answer, ruling: str | Failure | None) -> Outcome:
+    """Two abstentions agree, however worded, and an abstention never agrees with an answer."""
+    if isinstance(ruling, Failure):
+        return Outcome(a.trial, a.text, b.text, failures=(ruling.reason,))
+    if not (a.text and b.text and a.grade and b.grade):
+        return Outcome(a.trial, a.text, b.text, failures=tuple(filter(None, (a.failure, b.failure))))
+    same = read_sameness(ruling) if ruling else a.text == b.text or token_f1(a.text, b.text) >= MIN_F1
+    agree = a.grade.abstained == b.grade.abstained and (a.grade.abstained or same)
+    return Outcome(a.trial, a.text, b.text, Verdict(a.grade, b.grade, agree))

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flymem.evaluation.agreement.analysis import FileResult
-from flymem.evaluation.agreement.report import Report
+from flymem.evaluation.agreement.analysis import FileResult, Report
 from flymem.evaluation.agreement.statistics import Estimate, Figures
 from flymem.files import write_whole
 

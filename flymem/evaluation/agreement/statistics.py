@@ -8,18 +8,12 @@ A figure that is not defined, such as a share of nothing, is None.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flymem.evaluation.agreement.grading import Verdict
-
-Interval = tuple[float, float]
-Values = NDArray[np.float64]
-
-RESAMPLES = 2000
-_Z = NormalDist().inv_cdf(0.975)
+from flymem.evaluation.agreement.outcomes import Verdict
+from flymem.evaluation.bootstrap import RESAMPLES, Interval, estimate, wilson
+from flymem.evaluation.metrics import Values
 
 _EVENTS = (
     *("questions", "a_right", "b_right", "a_abstained", "b_abstained", "both_wrong"),
@@ -48,14 +42,6 @@ class Estimate:
 
 
 Figures = Mapping[str, Estimate]
-
-
-def wilson(count: int, total: int) -> Interval | None:
-    if total == 0:
-        return None
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return 0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half
 
 
 def share(count: int, total: int, bootstrap: Interval | None = None) -> Estimate:
@@ -114,7 +100,5 @@ def _figures(counts: Values) -> dict[str, Values]:
 
 
 def _estimate(values: Values) -> Estimate:
-    if not np.isfinite(values[0]):
-        return Estimate(None)
-    low, high = np.quantile(values[1:][np.isfinite(values[1:])], [0.025, 0.975])
-    return Estimate(float(values[0]), (float(low), float(high)))
+    value, low, high = estimate(values)
+    return Estimate(None) if math.isnan(value) else Estimate(value, (low, high))

@@ -1,19 +1,12 @@
 """The report as tables of text. Shares show Wilson intervals; phi and differences, bootstrap intervals."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
 
-from flymem.evaluation.agreement.analysis import FileResult
-from flymem.evaluation.agreement.report import Report
+from flymem.evaluation.agreement.analysis import FileResult, Report
 from flymem.evaluation.agreement.statistics import Estimate, Figures
+from flymem.evaluation.tables import Table
 
 UNDEFINED = "-"
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def _percent(estimate: Estimate) -> str:

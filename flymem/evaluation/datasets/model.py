@@ -1,9 +1,11 @@
 """What every data set is read into."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -93,6 +95,11 @@ class Conversation:
     def positions(self) -> dict[str, int]:
         return {turn.id: position for position, turn in enumerate(self.turns)}
 
+    def fingerprints(self) -> Iterator[str]:
+        """A short hash for each question, by which the conversation is known again in any file."""
+        for question in self.questions:
+            yield hashlib.sha256(f"{self.id}\n{question.text}".encode(errors="replace")).hexdigest()[:12]
+
     def stages(self) -> Iterator[Stage]:
         """The questions grouped by how many turns they see, fewest first, so that one index can grow."""
         rows = defaultdict(list)
@@ -121,6 +128,11 @@ class Dataset:
     def by_session(self) -> bool:
         """Scored as LongMemEval is, by ranking sessions as well as turns."""
         return self.format == "longmemeval"
+
+    @cached_property
+    def sha256(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def __iter__(self) -> Iterator[Conversation]:
         return self.read(self.path)

@@ -115,6 +115,8 @@ class Postgres:
         sql = f"SELECT sum(pg_total_relation_size(pg_class.oid))::int8 {_IN_SCHEMA} AND relkind = 'r'"
         return int(self.query(sql, (self._schema,))[0][0] or 0)
 
+    stored_bytes = disk_bytes
+
     def close(self) -> None:
         self._pool.close()
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from flymem.errors import DataError
-from flymem.evaluation.agreement.contexts import Passage
+from flymem.evaluation.contexts import ContextFile, Passage
 from flymem.evaluation.datasets import Conversation, Question, Turn
 
 Evidence = Literal["retrieved", "missed", "unknown"]
@@ -18,10 +19,10 @@ _DISTINCTIVE_CHARACTERS = 20
 
 @dataclass(frozen=True)
 class Traced:
-    """A memory's text, and the turns that it is known to come from."""
+    """A memory's text, and the turns that it is known to come from, in the order that it names them."""
 
     text: str
-    turn_ids: frozenset[str]
+    turn_ids: tuple[str, ...]
 
 
 class Tracer:
@@ -29,17 +30,44 @@ class Tracer:
 
     def __init__(self, conversation: Conversation) -> None:
         self._turns = {turn.id: turn for turn in conversation.turns}
-        self._quotes = [(quote, turn.id) for turn in conversation.turns for quote in _quotes(turn)]
+
+    @cached_property
+    def _quotes(self) -> list[tuple[str, str]]:
+        """Longest first."""
+        quotes = [(quote, turn.id) for turn in self._turns.values() for quote in _quotes(turn)]
+        return sorted(quotes, key=lambda pair: -len(pair[0]))
+
+    @cached_property
+    def _wholes(self) -> dict[str, str]:
+        """The id of the first turn that each text is the whole of."""
+        turns = reversed(self._turns.values())
+        return {_plain(text): turn.id for turn in turns for text in (turn.text, turn.indexed_text, turn.line)}
+
+    def trace_context(self, file: ContextFile, qid: str) -> list[Traced]:
+        try:
+            return [self.trace(passage) for passage in file.contexts[qid].passages]
+        except DataError as error:
+            raise DataError(f"{file.name}, question {qid}: {error}") from None
 
     def trace(self, passage: Passage) -> Traced:
         text = self._text_of(passage.turn_ids) if passage.text is None else passage.text
-        known = self._turns.keys()
-        ids = known & passage.turn_ids or known & _LABEL.findall(text) or self._quoted_in(text)
-        return Traced(text, frozenset(ids))
+        ids = self._known(passage.turn_ids) or self._known(_LABEL.findall(text)) or self._quoted_in(text)
+        return Traced(text, tuple(dict.fromkeys(ids)))
 
-    def _quoted_in(self, text: str) -> set[str]:
-        plain = _plain(text)
-        return {turn_id for quote, turn_id in self._quotes if quote in plain}
+    def _known(self, ids: Sequence[str]) -> list[str]:
+        return [id_ for id_ in ids if id_ in self._turns]
+
+    def _quoted_in(self, text: str) -> list[str]:
+        """A short turn is not quoted just because a longer one that is starts with its words."""
+        plain, spans = _plain(text), dict[str, tuple[int, int]]()
+        if plain and plain in self._wholes:
+            return [self._wholes[plain]]
+        for quote, turn_id in self._quotes:
+            if (start := plain.find(quote)) >= 0:
+                span = start, start + len(quote)
+                if all(other == span or other[1] <= start or span[1] <= other[0] for other in spans.values()):
+                    spans.setdefault(turn_id, span)
+        return sorted(spans, key=spans.__getitem__)
 
     def _text_of(self, turn_ids: Sequence[str]) -> str:
         if unknown := [turn_id for turn_id in turn_ids if turn_id not in self._turns]:

@@ -1,12 +1,16 @@
 """Asking models many prompts at once: each distinct prompt once, and none that the record has answered."""
 
+import json
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from flymem.errors import FlymemError, LimitError
-from flymem.evaluation.agreement.record import Record
-from flymem.evaluation.agreement.sampling import digest
+from flymem.evaluation.answering.sampling import digest
+from flymem.files import json_line
 from flymem.llm import LanguageModel
 
 Progress = Callable[[str, int, int | None], None]
@@ -18,6 +22,36 @@ GIVE_UP_AFTER = 20
 @dataclass(frozen=True)
 class Failure:
     reason: str
+
+
+class Record:
+    """Replies, appended to a file as they arrive, by a hash of the model's identity and the whole prompt."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self.replies: dict[str, str] = {}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)  # Replies quote memories.
+        line = b"\n"
+        with path.open("a+b") as file:
+            file.seek(0)
+            for line in file:
+                self._read(line)
+            if not line.endswith(b"\n"):
+                file.write(b"\n")
+
+    def _read(self, line: bytes) -> None:
+        # A line torn by a crash costs one call, which is made again.
+        with suppress(ValueError, RecursionError):
+            match json.loads(line):
+                case {"key": str(key), "reply": str(reply)}:
+                    self.replies[key] = reply
+
+    def add(self, key: str, model: str, reply: str) -> None:
+        with self._lock, self._path.open("ab") as file:
+            file.write(json_line({"key": key, "model": model, "reply": reply}))
+            self.replies[key] = reply
 
 
 class Caller:

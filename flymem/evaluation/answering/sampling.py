@@ -1,11 +1,11 @@
-"""A seeded sample of questions, balanced by category and the same for every file."""
+"""A seeded sample of questions, balanced by category and the same for every file. Or else all of them."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 
 from flymem.errors import DataError, InputError
-from flymem.evaluation.agreement.contexts import ContextFile
+from flymem.evaluation.contexts import ContextFile, check_known
 from flymem.evaluation.datasets import Dataset, Question
 
 
@@ -15,12 +15,16 @@ def digest(*parts: object) -> str:
 
 
 def draw_sample(
-    dataset: Dataset, files: Sequence[ContextFile], categories: Sequence[str], per_category: int, seed: int
+    dataset: Dataset,
+    files: Sequence[ContextFile],
+    categories: Sequence[str],
+    per_category: int | None,
+    seed: int,
 ) -> tuple[list[Question], list[str]]:
     """The questions, and notes on why there are fewer than asked for. A larger sample holds a smaller one."""
     wanted = _category_names(dataset, categories)
     questions = dataset.questions()
-    _check_known(files, {question.qid for question in questions}, dataset)
+    check_known(files, {question.qid for question in questions}, dataset)
     shared = set.intersection(*(set(file.contexts) for file in files))
     gradable = (q for q in questions if q.qid in shared and (q.answer is not None or q.unanswerable))
     shuffled = sorted(gradable, key=lambda question: digest(seed, question.qid))
@@ -30,7 +34,9 @@ def draw_sample(
     notes = []
     if dropped := len({qid for file in files for qid in file.contexts} - shared):
         notes.append(f"Left out of the draw, because not every file has them: {dropped:,} questions.")
-    if short := [f"{name} has {len(found)}" for name, found in drawn.items() if len(found) < per_category]:
+    if short := [
+        f"{name} has {len(found)}" for name, found in drawn.items() if len(found) < (per_category or 0)
+    ]:
         notes.append(f"Fewer than {per_category} questions to draw from: {', '.join(short)}.")
     return [question for found in drawn.values() for question in found], notes
 
@@ -43,12 +49,3 @@ def _category_names(dataset: Dataset, given: Sequence[str]) -> list[str]:
     if unknown := names - set(dataset.categories):
         raise InputError(f"unknown category {min(unknown)!r}; choose from {', '.join(dataset.categories)}")
     return [name for name in dataset.categories if name in names or not names]
-
-
-def _check_known(files: Sequence[ContextFile], qids: set[str], dataset: Dataset) -> None:
-    for file in files:
-        if unknown := [qid for qid in file.contexts if qid not in qids]:
-            raise DataError(
-                f"{file.name} has {len(unknown):,} question ids, such as {unknown[0]!r:.80}, that are not "
-                f"in {dataset.path}. Was it made from another data set?"
-            )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flymem.errors import DataError, InputError
+from flymem.evaluation.datasets import Dataset
 from flymem.files import StrPath, read_records
 
 _LABELLED_LINE = re.compile(r"^(?=\W{0,5}D\d+:\d+\b)", re.MULTILINE)
@@ -45,6 +46,15 @@ def read_context_files(paths: Sequence[StrPath]) -> list[ContextFile]:
         ContextFile(stem if stems.count(stem) == 1 else str(path), _read_contexts(path))
         for path, stem in zip(paths, stems, strict=True)
     ]
+
+
+def check_known(files: Sequence[ContextFile], qids: set[str], dataset: Dataset) -> None:
+    for file in files:
+        if unknown := [qid for qid in file.contexts if qid not in qids]:
+            raise DataError(
+                f"{file.name} has {len(unknown):,} question ids, such as {unknown[0]!r:.80}, that are not "
+                f"in {dataset.path}. Was it made from another data set?"
+            )
 
 
 def _read_contexts(path: StrPath) -> dict[str, Context]:
@@ -85,13 +95,13 @@ def _passage(memory: Any) -> Passage:
     if isinstance(memory, str):
         return Passage(memory)
     fields = _fields(memory, "each memory must be a string or an object")
-    text, given = fields.get("text"), fields.get("dia_id") or []
-    ids = given if isinstance(given, list) else [given]
-    if not all(isinstance(turn_id, str) for turn_id in ids):
-        raise DataError("'dia_id' must be a turn's id, such as \"D1:3\", or a list of them")
+    text, given = fields.get("text"), fields.get("dia_id", fields.get("id"))
+    ids = given if isinstance(given, list) else [] if given in (None, "") else [given]
+    if not all(type(turn_id) in (str, int) for turn_id in ids):
+        raise DataError("'dia_id' or 'id' must be a turn's id, such as \"D1:3\", or a list of them")
     if not isinstance(text, str) and (text is not None or not ids):
         raise DataError("each memory needs a string 'text', a 'dia_id', or both")
-    return Passage(text, tuple(turn_id.strip() for turn_id in ids))
+    return Passage(text, tuple(str(turn_id).strip() for turn_id in ids))
 
 
 def _fields(value: Any, complaint: str) -> dict[str, Any]:

@@ -35,15 +35,9 @@ class Grade:
     abstained: bool
 
 
-@dataclass(frozen=True)
-class Verdict:
-    a: Grade
-    b: Grade
-    agree: bool
-
-
 def abstains(answer: str) -> bool:
-    return bool(_ABSTENTION.search(" ".join(_words(answer))))
+    """An aside in brackets, on what else is not known, does not make an answer an abstention."""
+    return bool(_ABSTENTION.search(" ".join(_words(re.sub(r"\([^()]*\)", " ", answer)) or _words(answer))))
 
 
 def token_f1(first: str, second: str) -> float:
@@ -66,17 +60,15 @@ def grade(question: Question, *, abstained: bool, matches: bool) -> Grade:
     return Grade(question.unanswerable if abstained else matches and question.answer is not None, abstained)
 
 
-def verdict(a: Grade, b: Grade, *, same: bool) -> Verdict:
-    """Two abstentions agree, however worded, and an abstention never agrees with an answer."""
-    return Verdict(a, b, a.abstained == b.abstained and (a.abstained or same))
-
-
-def verdict_by_f1(question: Question, a: str, b: str) -> Verdict:
-    grades = (
-        grade(question, abstained=abstains(answer), matches=answer_f1(answer, question) >= MIN_F1)
-        for answer in (a, b)
+def grade_by_f1(question: Question, answer: str) -> Grade:
+    reference = "" if question.unanswerable or abstains(question.answer or "") else question.answer or ""
+    # A reference such as "no" or "not sure" can be among the words of a mere abstention.
+    gives_it = bool(wanted := _stems(reference)) and wanted <= _stems(
+        _ABSTENTION.sub("", " ".join(_words(answer)))
     )
-    return verdict(*grades, same=a == b or token_f1(a, b) >= MIN_F1)
+    return grade(
+        question, abstained=abstains(answer) and not gives_it, matches=answer_f1(answer, question) >= MIN_F1
+    )
 
 
 def _words(text: str) -> list[str]:
