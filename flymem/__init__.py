@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from flymem.errors import FlymemError
     from flymem.importers import import_files
     from flymem.memory import Memory
-    from flymem.retrievers import Retriever, make_retriever
+    from flymem.retrievers import Retriever, load_retriever, make_retriever
     from flymem.upkeep import dream, learn, reflect
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "import_files",
     "learn",
     "load_embedder",
+    "load_retriever",
     "make_retriever",
     "reflect",
 ]
@@ -34,7 +35,7 @@ __getattr__ = lazy_exports(
         "flymem.errors": ["FlymemError"],
         "flymem.importers": ["import_files"],
         "flymem.memory": ["Memory"],
-        "flymem.retrievers": ["Retriever", "make_retriever"],
+        "flymem.retrievers": ["Retriever", "load_retriever", "make_retriever"],
         "flymem.upkeep": ["dream", "learn", "reflect"],
     }
 )
