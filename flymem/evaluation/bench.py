@@ -121,7 +121,9 @@ def benchmark(
                 used = (label in memories and corpus.memory_embedder) or corpus.embedder
                 name = used.name or f"{_FUNCTION} {number}"
                 models = Models(name, reranker_name if label in memories else None)
-                runs[f"{label} @ {name}" if len(alike) > 1 else label] = run._replace(models=models)
+                full = f"{label} @ {name}" if len(alike) > 1 else label
+                # Two endpoints that serve one model have one name.
+                runs[f"{full} {number}" if full in runs else full] = run._replace(models=models)
         tally.add(conversation, scorer, runs)
         fitted.update(fitted_sets(conversation) if memories else ())
     return tally.results(seeds, center, fitted_notes(fitted))
