@@ -6,12 +6,13 @@ from typing import Any
 
 from flymem.importers.messages import text_of
 from flymem.importers.reading import GROWING, Entry, Json, Reading, hashed_id
+from flymem.importers.rows import text_key
 from flymem.importers.source import Files, Glance
 
 NAME = "claude-code"
 
 _KEYS = {"parentUuid", "leafUuid", "isSidechain", "isSnapshotUpdate"}
-_SIDE_FILE = re.compile(r"(^|/)(sessions-index\.json$|[\w-]{36}/(tool-results|subagents|workflows)/)")
+_SESSION_FOLDER = re.compile(r"[0-9a-f-]{36}/(tool-results/|subagents/)?")
 _TAGS = (
     "system-reminder|task-notification|command-message|ide_(?:opened_file|selection|diagnostics)"
     "|(?:local-command|bash)-(?:input|stdout|stderr|caveat)"
@@ -36,12 +37,19 @@ def claims(glance: Glance) -> bool:
         return False
     if first.keys() & _KEYS or first["type"] in ("file-history-snapshot", "queue-operation"):
         return True
-    is_flat = isinstance(first.get("message"), str) or first.keys() & {"content", "body", "note"}
-    return "sessionId" in first and not is_flat
+    has_text = "messages" in first or (text_key(first) and not isinstance(first.get("message"), dict))
+    return "sessionId" in first and not has_text
 
 
 def passed_over(files: Files) -> set[str]:
-    return set(filter(_SIDE_FILE.search, files))
+    """A project's index, and the tool output and subagents in the folder that is named for a session."""
+    sessions = ((name, _SESSION_FOLDER.search(name)) for name in files)
+    side = {
+        name
+        for name, found in sessions
+        if found and (found[1] or f"{name[: found.end() - 1]}.jsonl" in files)
+    }
+    return side | {name for name in files if name.endswith("sessions-index.json")}
 
 
 def read(reading: Reading) -> Iterator[Entry]:
@@ -60,7 +68,7 @@ def read(reading: Reading) -> Iterator[Entry]:
 
 def _said(line: Json, reading: Reading) -> tuple[str, str]:
     """Who spoke, and what. The text is empty for a line that was counted as left out."""
-    kind, message = line["type"], line.get("message")
+    kind, message = line["type"], line.get("message", {})
     if kind == "attachment" and line["attachment"].get("type") == "queued_command":
         line = {**line, **line["attachment"]}  # Typed while Claude was working, and logged only here.
         kind, message = "user", {"content": line["prompt"]}
@@ -68,10 +76,10 @@ def _said(line: Json, reading: Reading) -> tuple[str, str]:
         reading.skip("lines that are not messages")
     elif line.get("isSidechain"):
         reading.skip("messages of subagents")
-    elif _is_generated(line, message or {}):
+    elif _is_generated(line, message):
         reading.skip("texts that the program inserted")
     else:
-        content = line["message"]["content"] if message is None else message["content"]
+        content = message["content"]
         return kind, text_of(content, reading) if kind == "assistant" else _typed(content, reading)
     return kind, ""
 

@@ -42,7 +42,7 @@ def format_of(reading: Reading, named: str | None) -> str:
     glance = Glance(reading.source)
     if family in ("json", "jsonl") or (not family and re.match(r'\s*(\[\s*)?\{\s*"', glance.head)):
         found = next(format for format in _JSON if format.claims(glance))
-        return "json" if found is slack and has_chosen_text(glance.first, reading) else found.NAME
+        return "json" if found is not telegram and has_chosen_text(glance.first, reading) else found.NAME
     if family or whatsapp.claims(glance):
         return next(format for format in _TEXT if format.claims(glance)).NAME
     raise InputError("cannot tell its format; give --format json, csv, markdown or text")

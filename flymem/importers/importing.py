@@ -107,7 +107,6 @@ class Import:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._batches = ()
         self._cleanup.close()
 
     def into(

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
+from flymem.errors import LimitError
 from flymem.importers.limits import MAX_TITLE_CHARS, check_length
 from flymem.importers.reading import Reading
 from flymem.importers.text import Line
@@ -147,10 +148,10 @@ def _blocks(lines: Iterable[Line], reading: Reading) -> Iterator[_Block]:
             header = [last.detail, _rule_under(last.detail)] if last.kind == "tr_open" else []
             held, first = header + held[last.line - first :], last.line - len(header)
             chars = sum(map(len, held)) + len(held)
-            if chars > MAX_TEXT_CHARS + _LONGEST_LEAD_IN:
+            if chars > MAX_TEXT_CHARS:
                 reading.line = last.line
-                check_length(chars, MAX_TEXT_CHARS, "a paragraph")
-            enough = max(_PARSED_AT_ONCE, 2 * chars)
+                raise LimitError(f"a paragraph is longer than {MAX_TEXT_CHARS:,} characters")
+            enough = min(4 * chars, MAX_TEXT_CHARS) + _PARSED_AT_ONCE
         first = first or number
         held.append(line)
         chars += len(line) + 1

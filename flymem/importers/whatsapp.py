@@ -29,7 +29,8 @@ _STARTS = [
     )
     for first, second in ((_DATE, _TIME), (_TIME, _DATE))
 ]
-_SENDER = re.compile(r'([^\n"“„«]{1,100}?)(?::(?:\s|$)|：)')
+# A colon inside quotation marks is part of a notice, such as that of a group's new name.
+_SENDER = re.compile(r'((?:[^\n"“„«]|["“„«][^\n"“”»:]{0,100}["“”»]){1,100}?)(?::(?:\s|$)|：)')
 # The words beside a time, by the first of the twelve hours that they can mean.
 _WORDS = {
     0: "am vorm morgens delamañana delamadrugada damanhã damadrugada öö ص fm πμ 上午 早上 清晨 "

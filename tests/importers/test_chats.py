@@ -72,6 +72,12 @@ def test_whatsapp_keeps_what_only_looks_like_its_own_notices(store, write):
     assert texts(store) == said
 
 
+@pytest.mark.parametrize("name", ['Nora "Bee" Lind', "Nora :)", "„Oma“ 👵", "+49 151 0000"])
+def test_a_whatsapp_sender_can_be_called_anything(store, write, name):
+    import_files(store, write("a.txt", f"14/03/2025, 09:00 - {name}: note: hi"))
+    assert [(record.speaker, record.text) for record in store.list()] == [(name, "note: hi")]
+
+
 def test_a_diary_with_times_is_not_taken_for_a_chat(store, write):
     lines = ["14/03/2025 09:00 - went swimming", "14/03/2025 12:00 - lunch", "15/03/2025 09:00 - todo: rest"]
     import_files(store, write("diary.txt", "\n".join(lines)))

@@ -173,3 +173,13 @@ def test_a_developer_in_a_table_is_a_person(memory, write):
         memory, write("team.csv", "name,role,note\nAda,Developer,Owns billing\nbot,system,Be kind\n")
     )
     assert texts(memory) == ["Owns billing"]
+
+
+def test_metadata_that_changes_in_place_between_items_is_stored_as_it_was(store):
+    def items(metadata):
+        for value in ("a", "b", 1, True):
+            metadata["v"] = value
+            yield {"text": "hi", "metadata": metadata}
+
+    store.ingest(items({}))
+    assert [repr(record.metadata["v"]) for record in store.list()] == ["'a'", "'b'", "1", "True"]
