@@ -49,7 +49,7 @@ def flymem_index(method: str, vectors: Floats) -> Swept:
     index.add(np.arange(len(vectors)), vectors=vectors)
     return Swept(
         lambda effort: lambda queries: index.search(vectors=queries, k=K, effort=effort)[0],
-        (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 2) if method.startswith("partitioned") else (1,),
+        (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 2) if method.startswith("partitioned") else (1,),
         index.save,
         lambda path, query: load_retriever(path, threads=1).search(vectors=query),
     )
@@ -187,24 +187,24 @@ def plot(panels: dict[str, dict[str, list[Point]]], sizes: dict[str, float], tit
 
 def built(names: list[str], vectors: Floats, query: Floats) -> tuple[dict[str, Swept], dict[str, float]]:
     """The indexes, and their files' bytes a vector. Prints those, and the times to build and load."""
-    indexes, sizes, rows = {}, {}, []
+    indexes, seconds, sizes, rows = {}, {}, {}, []
     with tempfile.TemporaryDirectory() as folder:
         make_retriever("partitioned-196").add(
             np.arange(40_000), vectors=vectors[:40_000]
         )  # Loads the kernels.
         path = str(Path(folder, "index"))
         for name in names:
-            start = time.perf_counter()
-            index = indexes[name] = BUILDERS[name](vectors)
-            building, loading = time.perf_counter() - start, ""
+            start = time.process_time()
+            indexes[name] = BUILDERS[name](vectors)
+            seconds[name] = time.process_time() - start
+        for name, index in indexes.items():
             index.save(path)
-            sizes[name] = Path(path).stat().st_size / len(vectors)
+            sizes[name], loading = Path(path).stat().st_size / len(vectors), ""
             if index.load_and_search:
-                loading = (
-                    f"{1e3 * best_seconds({name: partial(index.load_and_search, path, query)}, 3)[name]:,.0f}"
-                )
-            rows.append([name, f"{sizes[name]:,.0f}", f"{building:.1f}", loading])
-    print_table(["Index", "Bytes a vector", "Build, s", "Load and one query, ms"], rows)
+                best = best_seconds({name: partial(index.load_and_search, path, query)}, 3)[name]
+                loading = f"{1e3 * best:,.1f}"
+            rows.append([name, f"{sizes[name]:,.0f}", f"{seconds[name]:.1f}", loading])
+    print_table(["Index", "Bytes a vector", "Build, CPU s", "Load and one query, ms"], rows)
     return indexes, sizes
 
 

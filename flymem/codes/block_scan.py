@@ -255,13 +255,12 @@ def score_shortlist(
         found += listed[found] >= bar
     rows = _distinct_rows(owners, slots[:found], listed) if len(owners) else slots[:found]
     for row in rows:
-        prefetch(ids, row)
         for byte in range(0, shape[2] + 63 if shape[2] else 0, 64):
             prefetch(bytes_at(*tail_of(blocks, shape, row)), min(byte, shape[2] - 1))
-    doubt, k = (
-        _score_in_full(blocks, shape, ids, probe, slots, rows, listed, top_ids, top_scores),
-        len(top_ids),
-    )
+    scores, k = np.empty(len(rows), np.float32), len(top_ids)
+    doubt = _score_in_full(blocks, shape, probe, slots, rows, listed, scores, top_ids, top_scores)
+    if len(ids):
+        _choose_by_ids(ids, rows, scores, top_ids, top_scores)
     top_k.finish(top_ids, top_scores)
     bearable = k * (_DOUBT if wanted == usual else _RENEWED_DOUBT)
     return 0 if usual == k or found < wanted or doubt < bearable or wanted >= _LONGEST * usual else 2 * wanted
@@ -291,11 +290,11 @@ def _distinct_rows(owners: Owners, slots: Ids, rough: Rough) -> Ids:
 def _score_in_full(
     blocks: Ids,
     shape: Shape,
-    ids: Ids,
     probe: Floats,
     slots: Ids,
     rows: Ids,
     rough: Rough,
+    scores: Floats,
     top_ids: Ids,
     top_scores: Floats,
 ) -> float:
@@ -305,11 +304,23 @@ def _score_in_full(
     weak, total, squares = 0, 0.0, 0.0
     top_k.start(top_ids, top_scores)
     for place in range(len(rows)):
-        score = exact_score(blocks, shape, probe, slots[place], rows[place])
-        top_k.offer(top_ids, top_scores, ids[rows[place]] if len(ids) else rows[place], score)
+        score = scores[place] = exact_score(blocks, shape, probe, slots[place], rows[place])
+        top_k.offer(top_ids, top_scores, rows[place], score)
         counted = np.float64(score) * (rough[place] < halfway)
         weak, total, squares = weak + (rough[place] < halfway), total + counted, squares + counted * counted
     return _expected_above(weak, total, squares, top_scores[0])
+
+
+@inlined
+def _choose_by_ids(ids: Ids, rows: Ids, scores: Floats, top_ids: Ids, top_scores: Floats) -> None:
+    """Redo a heap of rows with their ids, which settle ties. Only the best are fetched, as each is far away."""
+    least = top_scores[0]
+    for place in range(len(rows)):
+        prefetch(ids, rows[place] if scores[place] >= least else 0)
+    top_k.start(top_ids, top_scores)
+    for place in range(len(rows)):
+        if scores[place] >= least:
+            top_k.offer(top_ids, top_scores, ids[rows[place]], scores[place])
 
 
 @inlined

@@ -82,6 +82,7 @@ def search_lists(
             bound = nth_largest(near_peaks, len(near_peaks), signed(wanted) + 1, signed(1))
             for found in near[: places_reaching(nearness, len(nearness), bound, near)]:
                 count = _add_blocks(starts[found], starts[found + 1], mask, is_scanned, scanned, count)
+                nearness[found] = 0
             if count == most:
                 break
             for place in range(done, count):
