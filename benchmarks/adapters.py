@@ -1,81 +1,22 @@
-"""What the adapters cost: a large import, a recall through MCP and LangGraph, and starting up."""
+"""What the adapters cost: a recall through MCP and LangGraph, and starting up."""
 
 import argparse
 import asyncio
-import json
-import multiprocessing
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from benchmarks.corpus import sentences
 from benchmarks.timing import best_seconds, print_table
-from flymem import Memory, load_embedder
-from flymem.embedders import TUNED_INT8_MODEL, Embedder
-from flymem.integrations.importers import import_files
+from flymem import Memory
 
 FLYMEM = [sys.executable, "-m", "flymem"]
-MESSAGES_A_CONVERSATION = 20
-
-
-class TimedEmbedder(Embedder):
-    def __init__(self) -> None:
-        self._model = load_embedder(TUNED_INT8_MODEL)
-        self.name, self.seconds = self._model.name, 0.0
-
-    def _embed(self, texts: list[str], query: bool) -> Any:
-        start = time.perf_counter()
-        vectors = self._model(texts)
-        self.seconds += time.perf_counter() - start
-        return vectors
-
-
-def write_export(path: Path, texts: list[str]) -> None:
-    """In ChatGPT's shape, a sentence a message. Short messages leave other work its largest share."""
-    conversations = []
-    for first in range(0, len(texts), MESSAGES_A_CONVERSATION):
-        mapping = {}
-        for n, text in enumerate(texts[first : first + MESSAGES_A_CONVERSATION], first):
-            author, content = (
-                {"role": ("user", "assistant")[n % 2]},
-                {"content_type": "text", "parts": [text]},
-            )
-            message = {"author": author, "create_time": 1_700_000_000 + 60 * n, "content": content}
-            mapping[f"m{n}"] = {"parent": f"m{n - 1}", "message": message}
-        conversations.append({"id": f"c{first}", "title": "A conversation", "mapping": mapping})
-    path.write_text(json.dumps(conversations))
-
-
-def timed_import(store: Path, export: Path) -> list[str]:
-    embedder = TimedEmbedder()
-    with Memory(embedder=embedder) as warm:
-        warm.remember("Loading the model and kernels is not the import's work.")
-    embedder.seconds, start = 0.0, time.perf_counter()
-    with Memory(store, embedder=embedder) as memory:
-        added = import_files(memory, export).added
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return [f"{added:,}", f"{seconds:.1f}", f"{1 - embedder.seconds / seconds:.1%}", f"{peak:.0f}"]
-
-
-def measure_imports(folder: Path, texts: list[str]) -> Path:
-    """Each in a new process, so that its peak is its own. Returns the larger store."""
-    rows = []
-    for count in (len(texts) // 10, len(texts)):
-        store, export = folder / f"{count}.db", folder / f"{count}.json"
-        write_export(export, texts[:count])
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-            rows.append(process.submit(timed_import, store, export).result())
-    print_table(["messages imported", "seconds", "outside embedding", "peak MB"], rows)
-    return store
 
 
 def mcp_client(store: Path, **environment: str) -> Any:
@@ -151,7 +92,8 @@ def main() -> None:
     arguments = parser.parse_args()
     texts = sentences(arguments.data, arguments.messages + arguments.queries)
     with tempfile.TemporaryDirectory() as folder:
-        store = measure_imports(Path(folder), texts[: arguments.messages])
+        with Memory(store := Path(folder, "agent.db")) as memory:
+            memory.remember_many(texts[: arguments.messages])
         asyncio.run(measure_recalls(store, texts[arguments.messages :]))
         asyncio.run(measure_start(Path(folder)))
 

@@ -21,6 +21,10 @@ class DataError(InputError):
     """A file that is missing, truncated or not in the format expected."""
 
 
+class NothingKeptError(DataError):
+    """An import that found records, and left out every one."""
+
+
 class NotFoundError(FlymemError, LookupError):
     """No memory has that id, or no store is at that location."""
 

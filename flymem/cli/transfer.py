@@ -153,6 +153,7 @@ def contexts(
     ],
     out: Out = "-",
     k: shared.Count = 10,
+    embedder: shared.Endpoint = None,
     reranker: shared.Reranker = None,
     namespace: shared.Namespace = DEFAULT_NAMESPACE,
     as_json: shared.AsJson = False,
@@ -171,7 +172,7 @@ def contexts(
                 yield context_line(memory, question, k)
                 advance(1)
 
-    with open_store(store, namespace, reranker=reranker) as memory:
+    with open_store(store, namespace, embedder=embedder, reranker=reranker) as memory:
         if len(memory) == 0:
             raise NotFoundError(f"namespace {namespace!r} has no memories; `flymem stats` lists the others")
         _write_lines(lines(), out, as_json)

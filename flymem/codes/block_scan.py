@@ -313,7 +313,7 @@ def _score_in_full(
 
 @inlined
 def _choose_by_ids(ids: Ids, rows: Ids, scores: Floats, top_ids: Ids, top_scores: Floats) -> None:
-    """Redo a heap of rows with their ids, which settle ties. Only the best are fetched, as each is far away."""
+    """Redo a heap of rows with their ids, which settle ties. Each id is a cache miss, so few are read."""
     least = top_scores[0]
     for place in range(len(rows)):
         prefetch(ids, rows[place] if scores[place] >= least else 0)

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from os import PathLike
 from typing import Any, Self
 
-from flymem.errors import ConflictError, DataError, InputError, LimitError
+from flymem.errors import ConflictError, DataError, InputError, LimitError, NothingKeptError
 from flymem.files import StrPath
 from flymem.importers import released
 from flymem.importers.finding import SourceFinder
@@ -187,7 +187,7 @@ class Import:
                 )
         if not self.total and self.skipped.keys() - {"empty files", "lines above a header"}:
             reasons = ", ".join(f"{reason} ({count:,})" for reason, count in self.skipped.items())
-            raise DataError(f"every record was left out: {reasons}. Nothing was imported.")
+            raise NothingKeptError(f"every record was left out: {reasons}. Nothing was imported.")
         if self.total and (unmet := self._shared.columns.keys() - self._shared.fields_met):
             raise DataError(
                 f"no record has the column {self._shared.columns[min(unmet)]!r}, named for {min(unmet)}"

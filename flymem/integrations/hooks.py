@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flymem.errors import DataError, InputError, NotFoundError
+from flymem.errors import InputError, NotFoundError, NothingKeptError
 from flymem.memory import Memory
 from flymem.memory.limits import MAX_QUERY_CHARS
 
@@ -54,10 +54,8 @@ def _import_transcript(path: Path, open_memory: Callable[..., Memory]) -> None:
         return
     try:
         transcript = Import(path, format="claude-code")
-    except DataError as error:
-        if str(error).startswith("every record was left out"):
-            return
-        raise
+    except NothingKeptError:
+        return
     with transcript, open_memory(create=True) as memory:
         transcript.into(memory)
 
