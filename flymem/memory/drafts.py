@@ -10,6 +10,7 @@ from typing import Any
 from flymem.errors import InputError, LimitError
 from flymem.memory import validation
 from flymem.memory.limits import MAX_SOURCES, MAX_TEXT_CHARS
+from flymem.memory.messages import read_message
 from flymem.memory.options import KINDS, STATUSES, Item
 from flymem.memory.times import as_expiry, as_future_expiry, as_instant, clock, instant_and_offset
 from flymem.store import Row
@@ -110,7 +111,9 @@ def check_text(row: Row) -> None:
         raise InputError("text is blank, so nothing could recall it")
 
 
-def drafts_of(items: Iterable[Item], namespace: str, *, dumped: bool = False) -> Iterator[Draft]:
+def drafts_of(
+    items: Iterable[Item], namespace: str, *, dumped: bool = False, session: str | None = None
+) -> Iterator[Draft]:
     """Checks each item before pulling the next. A chat message with no text (a tool call) is left out.
 
     With `dumped`, items can name their namespace and carry what `dump` writes.
@@ -121,7 +124,7 @@ def drafts_of(items: Iterable[Item], namespace: str, *, dumped: bool = False) ->
     for item in items:
         fields = _fields_of(item, dumped)
         if fields is not None:
-            yield draft_of(fields, namespace, parsers)
+            yield draft_of(fields if session is None else {"session": session, **fields}, namespace, parsers)
 
 
 def _metadata_checker() -> Callable[[Any], str | None]:
@@ -214,22 +217,15 @@ def _history(versions: Any) -> tuple[Row, ...]:
 def _fields_of(item: Item, dumped: bool) -> Mapping[str, Any] | None:
     if isinstance(item, str):
         return {"text": item}
-    if not isinstance(item, (dict, Mapping)):
-        raise InputError(f"a memory is a string or a mapping, not {type(item).__name__}")
-    if "text" in item or "role" not in item:
-        return item
-    text = _message_text(item.get("content"))
+    given = item if isinstance(item, (dict, Mapping)) else {}
+    if "text" in given or (message := read_message(item)) is None:
+        if given is not item:
+            raise InputError(f"a memory is a message, a string or a mapping, not {type(item).__name__}")
+        return given
     # A chat API has its own meaning for `status`, and for what a dump calls `created_at` or `version`.
     own = {
-        n: v for n, v in item.items() if (n in _REMEMBERED and n != "status") or (dumped and n == "namespace")
+        n: v
+        for n, v in (given.items() if "role" in given else ())
+        if (n in _REMEMBERED and n not in ("status", "id")) or (dumped and n == "namespace")
     }
-    return {"speaker": item.get("name") or item["role"], **own, "text": text} if text.strip() else None
-
-
-def _message_text(content: Any) -> str:
-    if isinstance(content, str | None):
-        return content or ""
-    if not isinstance(content, list):
-        raise InputError(f"a message's content is a string or a list of parts, not {type(content).__name__}")
-    texts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
-    return "\n".join(text for text in texts if isinstance(text, str))
+    return message | own if message["text"].strip() else None

@@ -102,9 +102,15 @@ class Memory:
                 return original
         return write.remember(self._engine, self._namespace, [draft], None)[0]
 
-    def remember_many(self, items: Iterable[Item], *, progress: Progress | None = None) -> Records:
-        """Strings, mappings of `remember`'s arguments, or chat messages. All are stored, or none."""
-        return write.remember(self._engine, self._namespace, drafts_of(items, self._namespace), progress)
+    def remember_many(
+        self, items: Iterable[Item], *, session: str | None = None, progress: Progress | None = None
+    ) -> Records:
+        """Strings, mappings of `remember`'s arguments, or chat messages. All are stored, or none.
+
+        `session` is for those that name none.
+        """
+        drafts = drafts_of(items, self._namespace, session=session)
+        return write.remember(self._engine, self._namespace, drafts, progress)
 
     def ingest(
         self,

@@ -10,7 +10,7 @@ KINDS = ("observation", "inference", "plan")
 STATUSES = ("none", "flagged", "confirmed", "unsupported", "disputed")
 
 Time = datetime | date | str
-Item = str | Mapping[str, Any]
+Item = str | Mapping[str, Any] | object  # The object is a message of a chat API or a framework.
 Progress = Callable[[int], object]  # called with the number of items just finished
 
 
