@@ -1,15 +1,25 @@
 import asyncio
+import math
 import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from langchain_core.embeddings import Embeddings
-from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.store.base import (
+    GetOp,
+    InvalidNamespaceError,
+    ListNamespacesOp,
+    MatchCondition,
+    PutOp,
+    SearchOp,
+)
 from langgraph.store.memory import InMemoryStore
 
 from flymem.errors import InputError
 from flymem.integrations.langgraph import FlymemStore
 from tests.integrations.conftest import word_counts
+from tests.ranking.helpers import chores
 
 LABELS = ["a", "ab", "a/b", "b", "%", "北"]
 FILTERS = [
@@ -92,6 +102,62 @@ def test_search_is_by_meaning_and_pages_through_ranked_then_unindexed_items(loca
     assert pages[2][0].score is None
 
 
+def test_a_threshold_on_the_score_tells_an_answer_from_none(location):
+    texts = ["I am allergic to peanuts", "My sister lives in Lisbon", *chores(20)]
+    with FlymemStore(location) as store:
+        store.batch([PutOp(("a", "xy"[n % 2]), str(n), {"text": text}) for n, text in enumerate(texts)])
+        for prefix in (("a",), ("a", "x")):
+            for query, passing in [(texts[0], ["0"]), ("peanut allergy", ["0"]), ("quantum gravity", [])]:
+                items = store.search(prefix, query=query, limit=30)
+                scores = [item.score for item in items]
+                assert [item.key for item in items if item.score > 0.5] == passing
+                assert scores == sorted(scores, reverse=True) and 0 <= scores[-1] <= scores[0] <= 1
+                pages = [store.search(prefix, query=query, limit=1, offset=n)[0] for n in range(4)]
+                assert [item.score for item in pages] == scores[:4]
+
+
+def test_what_replaces_a_match_passes_the_same_threshold(store, memory):
+    old = memory.remember("my home town is Ghent")
+    new = memory.remember("moved away, Porto now", replaces=[old.id])
+    items = store.search(("default",), query="my home town")
+    assert [item.key for item in items if item.score > 0.5] == [new.id, old.id]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "keys"),
+    [
+        ({"user.age": 30}, "literal nested"),
+        ({"user.age": {"$gt": 30}}, "both"),
+        ({"user.age": {"$ne": 30}}, "both flat"),
+        ({"user.age": None}, "flat"),
+        ({"user.home.city": "Porto"}, "nested"),
+        ({"user.home": {"city": "Porto"}}, "literal nested"),
+        ({"user": {"home.city": "Porto"}}, "nested"),
+        ({"user.age": {"$lt": math.inf}}, "both literal nested"),
+        ({"user.age": math.nan}, ""),
+    ],
+)
+def test_a_dotted_key_is_a_path_unless_it_is_there_literally(store, wanted, keys):
+    store.put(("n",), "both", {"user.age": 40, "user": {"age": 30}})
+    store.put(("n",), "flat", {"user": "Ada"})
+    store.put(("n",), "literal", {"user.age": 30, "user.home": {"city": "Porto"}})
+    store.put(("n",), "nested", {"user": {"age": 30, "home": {"city": "Porto"}}})
+    for query in (None, "user"):
+        assert sorted(item.key for item in store.search(("n",), query=query, filter=wanted)) == keys.split()
+
+
+def test_a_value_gives_what_langmem_reads_and_is_otherwise_as_stored(store, memory):
+    memory.scope("n").remember("I like tea", at=None)
+    (item,) = store.search(("n",), query="tea " * 30_000)
+    assert (item.value["kind"], item.value["content"]) == ("Memory", {"content": "I like tea"})
+    with pytest.raises(KeyError, match="topic"):
+        item.value["topic"]
+    checkpoints = JsonPlusSerializer()
+    assert checkpoints.loads_typed(checkpoints.dumps_typed(item.value)) == {"text": "I like tea"}
+    store.put(("n",), item.key, {"kind": "Memory", "content": {"content": "I like jam"}})
+    assert memory.scope("n").get(item.key).text == "I like jam"
+
+
 def test_a_filter_is_applied_before_the_limit(store):
     store.batch([PutOp(("n",), str(n), {"text": "red apple", "done": True}) for n in range(200)])
     store.put(("n",), "open", {"text": "blue sky"})
@@ -144,8 +210,13 @@ def test_bad_input_changes_nothing(store):
         store.search(("n",), filter={"n": {"$gtt": 1}})
     with pytest.raises(InputError):
         store.batch([PutOp(("n",), "good", {}), PutOp(("n",), "bad", {"when": object()})])
-    with pytest.raises(InvalidNamespaceError):
-        store.batch([PutOp(("a.b",), "k", {})])
+    for op in (
+        PutOp(("a.b",), "k", {}),
+        SearchOp(("a\0",)),
+        ListNamespacesOp((MatchCondition("suffix", ("",)),)),
+    ):
+        with pytest.raises(InvalidNamespaceError):
+            store.batch([PutOp(("n",), "good", {}), op])
     assert store.list_namespaces() == []
 
 

@@ -88,6 +88,12 @@ def test_a_filter_sees_the_revised_value(store, memory, field):
     assert [len(store.search(("n",), filter={field: food})) for food in ("pizza", "sushi")] == [0, 1]
 
 
+def test_a_dotted_filter_sees_the_revised_value(store, memory):
+    store.put(("n",), "k", {"likes": {"food": "pizza"}})
+    memory.scope("n").revise("k", "sushi")
+    assert [len(store.search(("n",), filter={"likes.food": food})) for food in ("pizza", "sushi")] == [0, 1]
+
+
 def test_a_store_over_a_scope_reaches_every_namespace(memory):
     store = FlymemStore(memory.scope("elsewhere"))
     for name in "ab":

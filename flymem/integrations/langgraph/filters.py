@@ -1,5 +1,6 @@
 """LangGraph's filters. Unlike in `where`, a missing key is None, and a nested dictionary matches in part."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -26,7 +27,7 @@ def compile_filter(wanted: Any, depth: int = 0) -> Test:
         return lambda value: all(test(value) for test in tests)
     if isinstance(wanted, Mapping):
         by_key = {key: compile_filter(inner, depth + 1) for key, inner in wanted.items()}
-        return lambda value: isinstance(value, dict) and all(t(value.get(key)) for key, t in by_key.items())
+        return lambda value: isinstance(value, dict) and all(t(_at(value, key)) for key, t in by_key.items())
     if isinstance(wanted, list | tuple):
         tests = [compile_filter(inner, depth + 1) for inner in wanted]
         return lambda value: (
@@ -35,6 +36,16 @@ def compile_filter(wanted: Any, depth: int = 0) -> Test:
             and all(test(item) for test, item in zip(tests, value, strict=True))
         )
     return _comparison("$eq", wanted)
+
+
+def _at(value: dict[str, Any], key: str) -> Any:
+    """A dotted key is a path, as in `SqliteStore`, unless it is there literally, as the other stores need."""
+    while key not in value:
+        first, dot, key = key.partition(".")
+        if not dot or not isinstance(value.get(first), dict):
+            return None
+        value = value[first]
+    return value[key]
 
 
 def narrowing_where(wanted: Mapping[str, Any], indexed: Sequence[str]) -> dict[str, Any] | None:
@@ -46,19 +57,22 @@ def narrowing_where(wanted: Mapping[str, Any], indexed: Sequence[str]) -> dict[s
 
 def _clauses(wanted: Mapping[str, Any], prefix: str, indexed: Sequence[str]) -> Iterator[dict[str, Any]]:
     for key, inner in wanted.items():
-        if not key or "." in key or key.startswith("$"):
+        if not key or key.startswith("$"):
             continue
+        path, is_prose = prefix + key, key.rpartition(".")[2] in PROSE_KEYS
         if isinstance(inner, Mapping) and not _has_operators(inner):
-            yield from _clauses(inner, f"{prefix}{key}.", indexed)
+            if "." not in key:  # `where` does not look inside a key that has a dot of its own.
+                yield from _clauses(inner, f"{path}.", indexed)
             continue
         for name, operand in (inner if isinstance(inner, Mapping) else {"$eq": inner}).items():
             if name == "$eq" and operand in (0, 1):
-                yield {prefix + key: {"$in": [int(operand), bool(operand)]}}
+                yield {path: {"$in": [int(operand), bool(operand)]}}
             elif name != "$ne" and _kind(operand) == "number":
-                yield {prefix + key: {name: operand}}
-            elif name != "$ne" and _kind(operand) and key not in PROSE_KEYS and prefix + key not in indexed:
+                if abs(operand) < math.inf:  # `where` takes only what JSON can hold.
+                    yield {path: {name: operand}}
+            elif name != "$ne" and _kind(operand) and not is_prose and path not in indexed:
                 # A field that takes revisions of the text can say something else than the metadata does.
-                yield {"$or": [{prefix + key: {name: operand}}, {f"{RESERVED_KEY}.field": prefix + key}]}
+                yield {"$or": [{path: {name: operand}}, {f"{RESERVED_KEY}.field": path}]}
 
 
 def _has_operators(wanted: Any) -> bool:

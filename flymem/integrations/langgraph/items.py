@@ -18,6 +18,19 @@ from flymem.memory import Hit, Memory, Record, check_memory
 RESERVED_KEY = "__langgraph__"
 # Memories from outside LangGraph, imported history for one, show these in their value.
 RECORD_FIELDS = ("text", "speaker", "session", "at", "revised_at", "replaced_by", "replaced_at")
+_LANGMEM_KIND = "Memory"  # langmem's name for a memory that is plain text
+
+
+class _Value(dict[str, Any]):
+    """A value that gives a `kind` and a `content` when asked for them, without holding them.
+
+    langmem's manager reads both of every item that it finds, whoever stored it.
+    """
+
+    text = ""
+
+    def __missing__(self, key: str) -> Any:
+        return {"kind": _LANGMEM_KIND, "content": {"content": self.text}}[key]
 
 
 def namespace_name(labels: Sequence[str]) -> str:
@@ -41,7 +54,9 @@ def as_memory(op: PutOp, default_fields: Sequence[str]) -> dict[str, Any]:
         "expires": None if op.ttl is None else timedelta(minutes=op.ttl),
     }
     check_memory(memory)  # Refuses a value that is not JSON, or is too deep, before it is walked.
-    text = text_of(op.value, default_fields if op.index is None else op.index or ())
+    # Other readers of the store should not see "kind: Memory" in each of langmem's texts.
+    searched = {name: inner for name, inner in op.value.items() if (name, inner) != ("kind", _LANGMEM_KIND)}
+    text = text_of(searched, default_fields if op.index is None else op.index or ())
     as_put = {"ttl": op.ttl, "digest": _digest(text), "field": main_field(op.value, text)}
     return memory | {"text": text, "index": bool(text), "metadata": {**op.value, RESERVED_KEY: as_put}}
 
@@ -89,4 +104,7 @@ def as_item(record: Record, memory: Memory) -> SearchItem:
     score = record.score if isinstance(record, Hit) else None
     labels = namespace_labels(record.namespace)
     value = value_of(record, memory)
+    if not {"kind", "content"} <= value.keys():
+        value = _Value(value)
+        value.text = record.text
     return SearchItem(labels, record.id, value, record.created_at, record.updated_at, score)

@@ -8,9 +8,10 @@ from langgraph.store.base import ListNamespacesOp, MatchCondition, SearchOp
 from flymem.errors import InputError
 from flymem.integrations.langgraph.filters import compile_filter, narrowing_where
 from flymem.integrations.langgraph.items import namespace_labels, namespace_name, value_of
-from flymem.memory import Memory, Record, limits
+from flymem.memory import Hit, Memory, Record, limits
 
 _WIDENING = 8
+_LEAST_RANKED = 40  # So that the scores on the first pages do not depend on `limit`.
 
 
 class Search:
@@ -28,20 +29,21 @@ class Search:
     def page(self) -> list[Record]:
         if not self._names or not self._op.limit:
             return []
-        ranked = self._ranked(self._op.query) if self._op.query and self._op.query.strip() else []
+        query = (self._op.query or "").strip()[: limits.MAX_QUERY_CHARS]  # langmem sends whole messages.
+        ranked = _scored(self._ranked(query)) if query else []
         return list(islice(chain(ranked, self._unranked(ranked)), self._op.offset, self._wanted))
 
-    def _ranked(self, query: str) -> list[Record]:
+    def _ranked(self, query: str) -> list[Hit]:
         """Looks deeper while a test that `where` cannot express, such as `$ne`, leaves too few."""
-        k = min(self._wanted, limits.MAX_K)
+        k = min(max(self._wanted, _LEAST_RANKED), limits.MAX_K)
         while True:
             hits = self._memory.recall(query, k, namespaces=self._names, where=self._where)
-            matches: list[Record] = [hit for hit in hits if self._matches(hit)]
+            matches = [hit for hit in hits if self._matches(hit)]
             if len(matches) >= self._wanted or len(hits) < k or k == limits.MAX_K:
                 return matches
             k = min(k * _WIDENING, limits.MAX_K)
 
-    def _unranked(self, ranked: list[Record]) -> Iterator[Record]:
+    def _unranked(self, ranked: list[Hit]) -> Iterator[Record]:
         taken = {(record.namespace, record.id) for record in ranked}
         for name in self._names:
             for record in self._listed(self._memory.scope(name)):
@@ -59,6 +61,17 @@ class Search:
 
     def _matches(self, record: Record) -> bool:
         return not self._op.filter or self._test(value_of(record, self._memory))
+
+
+def _scored(hits: list[Hit]) -> list[Hit]:
+    """Scores each hit, from 0 to 1, with the best similarity among itself and those ranked below it.
+
+    So scores fall down the list, and a threshold keeps whatever the ranker prefers to a hit that passes it.
+    """
+    best = 0.0
+    for hit in reversed(hits):
+        hit.score = best = max(best, min(hit.similarity, 1.0))
+    return hits
 
 
 def list_namespaces(memory: Memory, op: ListNamespacesOp) -> list[tuple[str, ...]]:

@@ -127,5 +127,7 @@ class FlymemStore(BaseStore):
 def _check_labels(op: Op) -> None:
     """`BaseStore` checks in `put` and `get`, but a batch can be called directly."""
     labels = getattr(op, "namespace", None) or getattr(op, "namespace_prefix", ())
-    if not all(isinstance(label, str) and label and "." not in label for label in labels):
-        raise InvalidNamespaceError(f"labels must be strings that are not empty and have no period: {labels}")
+    if isinstance(op, ListNamespacesOp):
+        labels = tuple(label for condition in op.match_conditions or () for label in condition.path)
+    if not all(isinstance(label, str) and label and {".", "\0"}.isdisjoint(label) for label in labels):
+        raise InvalidNamespaceError(f"labels must be strings, not empty, with no period or NUL: {labels}")
