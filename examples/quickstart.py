@@ -1,4 +1,4 @@
-"""Remember, recall, revise and forget. The first run downloads the embedding model."""
+"""Remember, recall, replace and forget. The first run downloads the embedding model."""
 
 import tempfile
 from pathlib import Path
@@ -25,10 +25,10 @@ with tempfile.TemporaryDirectory() as folder:
         for hit in ada.recall("What should I avoid eating?", k=2):
             print(f"  {hit.score:5.2f}  {hit.text}")
 
-        ada.revise("job", "I work at the library now", at="2026-06-01T08:00Z")
+        ada.remember("I work at the library now", speaker="Ada", at="2026-06-01T08:00Z", replaces=["job"])
         print("\nWhere do I work?")
         print("  now:   ", ada.recall("Where do I work?")[0].text)
-        print("  before:", ada.history("job")[0].text)
+        print("  before:", ada.get("job").text)
 
         print(f"\nForgot {ada.forget('locker')} memory; {len(ada)} are left.")
         print("Bob's namespace finds:", ada.scope("users/bob").recall("peanuts"))

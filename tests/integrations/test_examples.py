@@ -49,10 +49,10 @@ def test_the_chat_agent_follows_a_move_and_never_drops_an_allergy(location, monk
     assert "peanuts" in prompts[-1]
 
 
-def test_the_quickstart_revises_forgets_and_keeps_users_apart(run):
+def test_the_quickstart_replaces_forgets_and_keeps_users_apart(run):
     out = run("quickstart.py")
     assert "now:    I work at the library now" in out and "before: I work at the bakery" in out
-    assert "Forgot 1 memory; 4 are left." in out and "Bob's namespace finds: []" in out
+    assert "Forgot 1 memory; 5 are left." in out and "Bob's namespace finds: []" in out
 
 
 def test_the_wrong_note_is_corrected(run):
