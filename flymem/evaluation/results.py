@@ -14,7 +14,7 @@ from flymem.evaluation.indexes import Size
 from flymem.evaluation.metrics import METRICS, Values
 
 WITH_ADVERSARIAL = "with adversarial"
-_FEWEST_TO_COMPARE = 20  # With fewer questions, resampling gives an interval that is too narrow.
+_UNSEEN = 4  # So many questions of a kind may be due though none was seen, and resampling cannot show that.
 
 
 class Models(NamedTuple):
@@ -104,9 +104,10 @@ class Results:
             by_hits = theirs * ours_elsewhere / theirs_elsewhere
             by_misses = 1 - (1 - theirs) * (1 - ours_elsewhere) / (1 - theirs_elsewhere)
         expected = ours.clip(np.fmin(by_hits, by_misses), np.fmax(by_hits, by_misses))
-        excess = estimate(ours - expected, comparisons=len(self.groups[OVERALL]))
+        mean, low, high = estimate(ours - expected, comparisons=len(self.groups[OVERALL]))
         fewest = min(self._bootstrap.totals(pooled, cells[0])[1][0] for pooled in (inside, rest))
-        return excess if fewest >= _FEWEST_TO_COMPARE else Estimate(excess.mean, np.nan, np.nan)
+        margin = _UNSEEN / max(float(fewest), 1)
+        return Estimate(mean, min(low, mean - margin), max(high, mean + margin))
 
     @cached_property
     def _bootstrap(self) -> Bootstrap:

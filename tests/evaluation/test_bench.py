@@ -112,6 +112,21 @@ def test_a_loss_of_the_same_share_everywhere_is_no_excess(dataset_of, swapped):
     assert sum(any(one.high < 0 or one.low > 0 for one in own) for own in excesses) <= 3
 
 
+def test_a_small_category_that_escapes_a_rare_loss_has_no_excess(dataset_of):
+    class Rare(WordOverlap):
+        def search(self, texts, vectors, k):
+            return super().search([text.replace("w7", "") for text in texts], k=k)
+
+    questions = [(f"w{n % 50}", [f"D1:{n % 50 + 1}"], 4) for n in range(1000)] + [("w1", ["D1:2"], 2)] * 30
+    results = benchmark(
+        dataset_of("locomo", [locomo_item([f"w{n}" for n in range(50)], questions)]),
+        MINE | {"rare": Rare},
+        1,
+        seeds=1,
+    )
+    assert results.excess("rare", "mine", category="temporal").low < 0
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
