@@ -17,6 +17,7 @@ from flymem.embedders.base import Embedder
 from flymem.embedders.loaded import Loaded
 from flymem.errors import InputError
 from flymem.hub import load_cached_first
+from flymem.text.tokens import with_plain_latin
 from flymem.threads import available_cores, in_parallel
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
@@ -64,6 +65,9 @@ class MiniLM(Embedder):
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         tokenizer, _ = self._model.get()
+        if self.name in (TUNED_MODEL, TUNED_INT8_MODEL):
+            # The tokenizer drops accents but not strokes, so a name typed without them would be another word.
+            texts = list(map(with_plain_latin, texts))
         try:
             return [tokenizer.encode(text).ids for text in texts]
         except (TypeError, UnicodeError) as error:

@@ -69,6 +69,7 @@ _AS_TYPED = dict(_plain_letters()) | str.maketrans(
     }
     | {chr(zero + n): str(n) for zero in (0x660, 0x6F0, 0x966) for n in range(10)}
 )
+_LATIN_AS_TYPED = {point: plain for point, plain in _AS_TYPED.items() if point < 0x2B0}
 
 
 class _Terms(dict[str, tuple[str, ...]]):
@@ -85,6 +86,11 @@ class _Terms(dict[str, tuple[str, ...]]):
 
 terms_of = _Terms().__getitem__
 _local = threading.local()  # A stemmer is not safe to share between threads.
+
+
+def with_plain_latin(text: str) -> str:
+    """With Latin letters as they are typed without their strokes and ligatures: `Bodø` as `bodo`."""
+    return text if text.isascii() else text.lower().translate(_LATIN_AS_TYPED)
 
 
 def chunks(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks.limits import chinese
-from flymem import Memory
+from flymem import Memory, load_embedder
 from flymem.embedders import DEFAULT_MODEL, INT8_MODEL, TUNED_INT8_MODEL
 from tests.memory.helpers import ids, opened
 from tests.ranking.helpers import chores
@@ -162,6 +162,28 @@ def test_one_version_is_told_from_the_next(memory):
     versions = [f"{a}.{b}.{c}" for a in (1, 2) for b in (0, 1, 2) for c in (0, 1, 2)]
     memory.remember_many({"id": v, "text": f"Build {v} went out on time."} for v in versions)
     assert [memory.recall(f"what was in {v}?")[0].id for v in versions] == versions
+
+
+def test_a_name_typed_without_its_strokes_is_told_from_the_next():
+    names = {
+        "Sorli": "Sørli",
+        "Bjorno": "Bjørnø",
+        "Michalek": "Michałek",
+        "Duric": "Đurić",
+        "Yildiz": "Yıldız",
+    }
+    others = ["Larsen", "Berg", "Novak", "Kaya", "Nowak", "Hansen", "Petrov", "Olsen"]
+    with Memory() as memory:
+        embed = load_embedder(TUNED_INT8_MODEL)
+        assert (embed(list(names)) == embed(list(names.values()))).all()
+        memory.remember_many(chores(30))
+        memory.remember_many(
+            {"id": name, "text": f"Dr {name} sees patients on Fridays."}
+            for name in [*others, *names.values()]
+        )
+        assert [memory.recall(f"When does Dr {typed} see patients?")[0].id for typed in names] == list(
+            names.values()
+        )
 
 
 @pytest.mark.parametrize("embedder", [TUNED_INT8_MODEL, None])
