@@ -43,6 +43,7 @@ from flymem.kernels.simd import (
     store,
     where,
 )
+from flymem.kernels.tables import first_place, table_for
 from flymem.kernels.vector_type import Vector
 
 Rough = NDArray[np.uint16]
@@ -269,20 +270,12 @@ def score_shortlist(
 @step
 def _distinct_rows(owners: Owners, slots: Ids, rough: Rough) -> Ids:
     """The rows of these slots, each once. The slots that are kept, and their scores, move to the front."""
-    size = 64
-    while size < 4 * len(slots):
-        size *= 2
-    rows, seen, kept = np.empty(len(slots), np.int64), np.zeros(size, np.int32), 0
+    rows, seen, kept = np.empty(len(slots), np.int64), table_for(len(slots)), 0
     for place in range(len(slots)):  # Apart from the next loop, so that these reads wait for memory together.
         rows[place] = owners[slots[place]]
     for place in range(len(slots)):
-        row = rows[place]
-        at = (row * 0x9E3779B1 >> 16) & (size - 1)
-        while seen[at] and seen[at] != row + 1:
-            at = (at + 1) & (size - 1)
-        rows[kept], slots[kept], rough[kept] = row, slots[place], rough[place]
-        kept += not seen[at]
-        seen[at] = row + 1
+        rows[kept], slots[kept], rough[kept] = rows[place], slots[place], rough[place]
+        kept += first_place(seen, rows[place], place) == place
     return rows[:kept]
 
 
